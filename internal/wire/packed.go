@@ -1,0 +1,73 @@
+package wire
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/tinylib/msgp/msgp"
+)
+
+// Below this size, compression saves less than its header costs.
+const minPacked = 128
+
+var scratch = sync.Pool{New: func() any { return new(packer) }}
+
+type packer struct {
+	plain  Codec
+	packed []byte
+}
+
+// Pack writes one array as a field. If that makes it smaller, the field is
+// instead a bin that holds the array in Snappy's block format.
+func (c *Codec) Pack(write func(*Codec)) {
+	p := scratch.Get().(*packer)
+	defer scratch.Put(p)
+	p.plain = Codec{buf: p.plain.buf[:0]}
+	write(&p.plain)
+	plain := p.plain.buf
+	if len(plain) >= minPacked {
+		p.packed = s2.EncodeSnappy(p.packed[:cap(p.packed)], plain)
+		if len(p.packed) < len(plain) {
+			c.Binary(&p.packed)
+			return
+		}
+	}
+	c.PutRaw(plain)
+}
+
+// Unpack returns a reader for a field that Pack wrote and Raw read.
+// It refuses one that would grow past limit bytes, before allocating.
+func Unpack(field []byte, limit int) *Codec {
+	if field == nil {
+		return &Codec{reading: true}
+	}
+	c := Reader(field)
+	if c.Next() != msgp.BinType {
+		return c
+	}
+	var packed []byte
+	c.Binary(&packed)
+	if n, err := s2.DecodedLen(packed); err == nil && n > limit {
+		c.Fail(fmt.Errorf("%d bytes after decompression is over the limit of %d", n, limit))
+		return c
+	}
+	plain, err := s2.Decode(nil, packed)
+	if err != nil {
+		c.Fail(fmt.Errorf("decompress: %w", err))
+		return c
+	}
+	c.buf, c.at.left = plain, 1
+	return c
+}
+
+// Packed moves a compressed field in either direction.
+func (c *Codec) Packed(limit int, fields func(*Codec)) {
+	if !c.reading {
+		c.Pack(fields)
+		return
+	}
+	inner := Unpack(c.Raw(), limit)
+	fields(inner)
+	c.Fail(inner.err)
+}

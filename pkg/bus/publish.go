@@ -1,0 +1,112 @@
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/spanloom/spanloom/pkg/events"
+)
+
+// Errors that tell why the log did not take a frame. Both may pass.
+var (
+	ErrFull  = errors.New("the log is full: it takes events again once they are assembled and trimmed")
+	ErrNoLog = errors.New("no log answers: the assembler has not made it yet, or the bus has no leader")
+)
+
+// Frames in flight from one Publish. The server sheds load past 128 MB queued.
+const (
+	windowFrames = 2048
+	windowBytes  = 8 << 20
+)
+
+// Frame is an encoded frame on its way to the log.
+type Frame struct {
+	Key  string
+	Data []byte
+	// Seq is set once the log has acknowledged the frame.
+	Seq uint64
+}
+
+// Frames encodes events of one session under key.
+func Frames(key string, list []events.Event) []Frame {
+	encoded := events.Encode(list)
+	frames := make([]Frame, len(encoded))
+	for i, data := range encoded {
+		frames[i] = Frame{Key: key, Data: data}
+	}
+	return frames
+}
+
+// Publish sends, in order, the frames that have no Seq yet, and sets it on
+// those that the log acknowledges. It returns nil only if the log has them
+// all. To retry, call it again with the same slice: a frame that is stored twice counts once.
+func (b *Bus) Publish(ctx context.Context, frames []Frame) error {
+	for len(frames) > 0 {
+		n, size := 0, 0
+		for n < min(len(frames), windowFrames) && size < windowBytes {
+			size += len(frames[n].Data)
+			n++
+		}
+		if err := b.publishWindow(ctx, frames[:n]); err != nil {
+			return explain(err)
+		}
+		frames = frames[n:]
+	}
+	return nil
+}
+
+var noRetry = []jetstream.PublishOpt{jetstream.WithRetryAttempts(0)}
+
+func (b *Bus) publishWindow(ctx context.Context, frames []Frame) (failure error) {
+	acks := make([]jetstream.PubAckFuture, len(frames))
+	for i := range frames {
+		if f := &frames[i]; f.Seq == 0 {
+			if acks[i], failure = b.JS.PublishAsync(b.In(f.Key), f.Data, noRetry...); failure != nil {
+				break
+			}
+		}
+	}
+	// Waiting on the last first lets the rest be collected without a wake-up each.
+	for i := len(acks) - 1; i >= 0; i-- {
+		if acks[i] == nil {
+			continue
+		}
+		select {
+		case ack := <-acks[i].Ok():
+			frames[i].Seq = ack.Sequence
+			continue
+		default:
+		}
+		select {
+		case ack := <-acks[i].Ok():
+			frames[i].Seq = ack.Sequence
+		case failure = <-acks[i].Err():
+		case <-ctx.Done():
+			failure = ctx.Err()
+		}
+	}
+	return failure
+}
+
+// JetStream's error codes.
+const (
+	codeStoreFailed           = 10077 // Among other causes, the stream is at its limit.
+	codeInsufficientResources = 10023
+)
+
+func explain(err error) error {
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok && (api.ErrorCode == codeStoreFailed || api.ErrorCode == codeInsufficientResources) {
+		return fmt.Errorf("%w (%s)", ErrFull, api.Description)
+	}
+	switch {
+	case errors.Is(err, jetstream.ErrNoStreamResponse), errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrStreamNotFound):
+		return ErrNoLog
+	case errors.Is(err, nats.ErrReconnectBufExceeded):
+		return nats.ErrDisconnected
+	}
+	return err
+}

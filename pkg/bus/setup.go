@@ -1,0 +1,163 @@
+package bus
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Defaults of a Layout.
+const (
+	DefaultPartitions = 16
+	DefaultLogBytes   = 8 << 30
+)
+
+const partitionsKey = "spanloom.partitions"
+
+// Layout is what is fixed when a pipeline's streams are made. A zero field
+// accepts what existing streams have, and else takes its default.
+type Layout struct {
+	Partitions int   // Default DefaultPartitions.
+	Replicas   int   // Default 3 on a cluster, else 1.
+	LogBytes   int64 // Where the log refuses events. Default DefaultLogBytes.
+}
+
+// MisfitError says that an existing stream has a setting that the pipeline
+// cannot run with, or was not asked to. Trying again will not help.
+type MisfitError struct {
+	Stream, Setting string
+	Has, Needs      any
+}
+
+func (e *MisfitError) Error() string {
+	return fmt.Sprintf("stream %s has %s %v, and this assembler needs %v: change the stream or the setting, or use another --prefix",
+		e.Stream, e.Setting, e.Has, e.Needs)
+}
+
+// Setup makes the pipeline's streams where they are missing. It never changes
+// one that exists: if that does not fit, it returns a *MisfitError.
+func (b *Bus) Setup(ctx context.Context, layout Layout) error {
+	log, err := b.Events().Info(ctx)
+	if err == nil { // The log decides what was left open.
+		partitions, _ := strconv.Atoi(log.Config.Metadata[partitionsKey])
+		layout = Layout{
+			cmp.Or(layout.Partitions, partitions), cmp.Or(layout.Replicas, log.Config.Replicas), cmp.Or(layout.LogBytes, log.Config.MaxBytes),
+		}
+	} else if !errors.Is(err, ErrNoLog) {
+		return err
+	}
+	if layout.Replicas == 0 && b.Conn.ConnectedClusterName() != "" {
+		layout.Replicas = 3
+	}
+	layout = Layout{cmp.Or(layout.Partitions, DefaultPartitions), max(layout.Replicas, 1), cmp.Or(layout.LogBytes, DefaultLogBytes)}
+	for _, want := range b.streams(layout) {
+		want.Replicas, want.AllowDirect = layout.Replicas, true
+		stream, err := b.JS.Stream(ctx, want.Name)
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			stream, err = b.JS.CreateStream(ctx, want)
+		}
+		if err != nil {
+			return fmt.Errorf("set up stream %s: %w", want.Name, err)
+		}
+		if err := fits(&stream.CachedInfo().Config, &want); err != nil {
+			return err
+		}
+	}
+	b.partitions.Store(int64(layout.Partitions))
+	return nil
+}
+
+// No stream that holds events or results expires them by itself: the server
+// would delete what is unread. The assemblers trim them.
+func (b *Bus) streams(layout Layout) []jetstream.StreamConfig {
+	n := strconv.Itoa(layout.Partitions)
+	return []jetstream.StreamConfig{{
+		Name: b.Events().Name, Description: "Raw events, a subject for each session",
+		Subjects: []string{b.In("*")},
+		SubjectTransform: &jetstream.SubjectTransformConfig{
+			Source: b.In("*"), Destination: b.Subject("events", "{{partition("+n+",1)}}", "{{wildcard(1)}}"),
+		},
+		MaxBytes: layout.LogBytes, Discard: jetstream.DiscardNew,
+		Metadata: map[string]string{partitionsKey: n},
+	}, {
+		Name: b.Traces().Name, Description: "Commit records with their results, and snapshots",
+		Subjects: []string{b.Subject("traces", "*"), b.Subject("chunks", "*")},
+	}, {
+		Name: b.Aside().Name, Description: "Why messages and traces were set aside",
+		Subjects: []string{b.Subject("aside", ">")},
+		MaxMsgs:  10_000, MaxMsgsPerSubject: 1, MaxAge: 30 * 24 * time.Hour,
+	}, {
+		Name: b.Members().Name, Description: "Heartbeats of assemblers",
+		Subjects: []string{b.Subject("members", "*")},
+		MaxMsgs:  1000, MaxMsgsPerSubject: 1,
+	}, {
+		Name: b.Notes().Name, Description: "What must outlive retention: a last value for each subject",
+		Subjects:          []string{b.Subject("notes", ">")},
+		MaxMsgsPerSubject: 1,
+	}}
+}
+
+func fits(has, want *jetstream.StreamConfig) error {
+	unlimited := func(n int64) any {
+		if n <= 0 {
+			return "unlimited"
+		}
+		return n
+	}
+	transform := func(c *jetstream.StreamConfig) string {
+		if c.SubjectTransform == nil {
+			return "none"
+		}
+		return c.SubjectTransform.Destination
+	}
+	subjects := func(c *jetstream.StreamConfig) string { return fmt.Sprint(slices.Sorted(slices.Values(c.Subjects))) }
+	for _, s := range []MisfitError{
+		{"", "subjects", subjects(has), subjects(want)},
+		{"", "partitions", cmp.Or(has.Metadata[partitionsKey], "none"), cmp.Or(want.Metadata[partitionsKey], "none")},
+		{"", "subject transform", transform(has), transform(want)},
+		{"", "replicas", has.Replicas, want.Replicas},
+		{"", "storage", has.Storage, want.Storage},
+		{"", "persist mode", has.PersistMode, want.PersistMode},
+		{"", "retention", has.Retention, want.Retention},
+		{"", "discard policy", has.Discard, want.Discard},
+		{"", "max age", has.MaxAge, want.MaxAge},
+		{"", "max bytes", unlimited(has.MaxBytes), unlimited(want.MaxBytes)},
+		{"", "max messages", unlimited(has.MaxMsgs), unlimited(want.MaxMsgs)},
+		{"", "max messages per subject", unlimited(has.MaxMsgsPerSubject), unlimited(want.MaxMsgsPerSubject)},
+		{"", "max message size", unlimited(int64(has.MaxMsgSize)), unlimited(0)},
+		{"", "allow direct", has.AllowDirect, true},
+		{"", "allow rollup", has.AllowRollup, false}, // With these two, a publisher could delete.
+		{"", "allow message TTL", has.AllowMsgTTL, false},
+		{"", "deny purge", has.DenyPurge, false},
+		{"", "no ack", has.NoAck, false},
+	} {
+		if s.Has != s.Needs {
+			s.Stream = has.Name
+			return &s
+		}
+	}
+	return nil
+}
+
+// Partitions returns how many partitions the log has.
+func (b *Bus) Partitions(ctx context.Context) (int, error) {
+	if n := b.partitions.Load(); n > 0 {
+		return int(n), nil
+	}
+	info, err := b.Events().Info(ctx)
+	if err != nil {
+		return 0, err
+	}
+	n, err := strconv.Atoi(info.Config.Metadata[partitionsKey])
+	if err != nil || n < 1 {
+		return 0, fmt.Errorf("stream %s was not made by an assembler", info.Config.Name)
+	}
+	b.partitions.Store(int64(n))
+	return n, nil
+}
