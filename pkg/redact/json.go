@@ -1,0 +1,313 @@
+package redact
+
+import (
+	"strconv"
+	"strings"
+	"sync"
+	"unicode/utf16"
+	"unicode/utf8"
+	"unsafe"
+
+	"github.com/spanloom/spanloom/pkg/events"
+)
+
+const (
+	maxDepth  = 64 // Of arrays and objects. What lies deeper is cut.
+	maxNested = 4  // Of JSON held in strings. What lies deeper is searched as text.
+)
+
+// walker checks and masks JSON text in one pass. It copies nothing until the
+// first change, and never reads a number, so digits stay exact.
+type walker struct {
+	r      *Redactor
+	text   string
+	nested int
+	at     int
+	out    []byte // What stands for text[:done].
+	done   int
+}
+
+func holdsJSON(s string) bool {
+	switch first := byteAt(s, jsonSpace.skip(s, 0)); first {
+	case '{', '[':
+		return byteAt(s, jsonSpace.back(s, len(s))-1) == first+2 // Their closing brackets, in ASCII.
+	case '"':
+		return strings.Contains(s, `\`)
+	}
+	return false
+}
+
+func (w *walker) run(level secrecy) (masked string, valid bool) {
+	if !w.value(level, "", 0) || jsonSpace.skip(w.text, w.at) < len(w.text) {
+		return "", false
+	}
+	if w.out == nil {
+		return w.text, true
+	}
+	return string(append(w.out, w.text[w.done:]...)), true
+}
+
+// put replaces what has been read since from with a string.
+func (w *walker) put(from int, text string) {
+	w.out, w.done = append(append(w.out, w.text[w.done:from]...), events.Quote(text)...), w.at
+}
+
+// peek skips white space and returns the next byte.
+func (w *walker) peek() byte {
+	w.at = jsonSpace.skip(w.text, w.at)
+	return byteAt(w.text, w.at)
+}
+
+func (w *walker) value(level secrecy, key string, depth int) bool {
+	c := w.peek()
+	from := w.at
+	switch c {
+	case '"':
+		return w.stringValue(level, key)
+	case '{', '[':
+		if depth < maxDepth && level < secret {
+			return w.container(level, key, depth)
+		}
+		if w.at = endOfValue(w.text, from); level < secret {
+			w.put(from, cutMark(chars(w.text[from:w.at])))
+			return true
+		}
+	case 't':
+		return w.literal("true")
+	case 'f':
+		return w.literal("false")
+	case 'n':
+		return w.literal("null")
+	default:
+		if !w.number() {
+			return false
+		}
+	}
+	if level >= secret {
+		w.put(from, w.r.hide(level, w.text[from:w.at]))
+	}
+	return true
+}
+
+func (w *walker) container(level secrecy, key string, depth int) bool {
+	closing := w.text[w.at] + 2
+	if w.at++; w.peek() == closing {
+		w.at++
+		return true
+	}
+	label := "" // The name in {"name": "DB_PASSWORD", "value": "..."}.
+	for {
+		own := public
+		if closing == '}' {
+			var ok bool
+			if key, own, ok = w.key(); !ok {
+				return false
+			}
+			if key == "value" || key == "Value" {
+				own = max(own, w.r.secrecyOf(strings.Trim(label, `" `)))
+			}
+		}
+		from := w.at
+		if !w.value(max(level, own), key, depth+1) {
+			return false
+		}
+		if (key == "name" || key == "key" || key == "Name" || key == "Key") && w.text[w.at-1] == '"' {
+			label = w.text[from:w.at]
+		}
+		c := w.peek()
+		if w.at++; c != ',' {
+			return c == closing
+		}
+	}
+}
+
+// key reads a member's key and its colon, and returns the key as it is written.
+func (w *walker) key() (raw string, level secrecy, ok bool) {
+	if w.peek() != '"' {
+		return "", 0, false
+	}
+	from := w.at
+	raw, form := w.scanString()
+	switch form {
+	case broken:
+		return "", 0, false
+	case escaped:
+		buf := unescape(raw)
+		level = w.r.secrecyOf(buf.String())
+		w.maskString(from, buf.String())
+		buffers.Put(buf)
+	case suspect:
+		w.maskString(from, raw)
+		fallthrough
+	default:
+		level = w.r.secrecyOf(raw)
+	}
+	ok = w.peek() == ':'
+	w.at++
+	return raw, level, ok
+}
+
+func (w *walker) stringValue(level secrecy, key string) bool {
+	from := w.at
+	text, form := w.scanString()
+	switch form {
+	case broken:
+		return false
+	case escaped:
+		buf := unescape(text)
+		defer buffers.Put(buf)
+		text = buf.String()
+	}
+	if !level.spares(text) {
+		w.put(from, w.r.hide(level, text))
+	} else if form != plain && !w.r.isNumericID(key, text) {
+		w.maskString(from, text)
+	}
+	return true
+}
+
+func (w *walker) maskString(from int, text string) {
+	masked := text
+	if w.nested == 0 { // Any deeper, \u0000 is just six characters of the outer string.
+		masked = Clean(text)
+	}
+	if masked = w.r.mask(masked, w.nested); masked != text {
+		w.put(from, masked)
+	}
+}
+
+// stringForm says how much more work a string needs.
+type stringForm uint8
+
+const (
+	plain   stringForm = iota // No escape and no cue.
+	suspect                   // No escape.
+	escaped
+	broken
+)
+
+// scanString reads a string and returns what is between its quotes.
+func (w *walker) scanString() (raw string, form stringForm) {
+	s, from := w.text, w.at+1
+	i, _ := cues.next(s, from, 0, secretCues|stringCue)
+	if byteAt(s, i) != '"' || i-from >= minBlob || len(w.r.patterns) > 0 {
+		form = suspect
+	}
+	for i = jsonStop.until(s, i); byteAt(s, i) == '\\'; i = jsonStop.until(s, i+2) {
+		form = escaped
+		if _, ok := codeUnit(s[i:]); !ok && strings.IndexByte(escapeLetters, byteAt(s, i+1)) < 0 {
+			return "", broken
+		}
+	}
+	if byteAt(s, i) != '"' {
+		return "", broken
+	}
+	w.at = i + 1
+	return s[from:i], form
+}
+
+func (w *walker) literal(text string) bool {
+	ok := strings.HasPrefix(w.text[w.at:], text)
+	w.at += len(text)
+	return ok
+}
+
+func (w *walker) number() bool {
+	s := w.text
+	if byteAt(s, w.at) == '-' {
+		w.at++
+	}
+	if byteAt(s, w.at) == '0' {
+		w.at++
+	} else if !w.digits() {
+		return false
+	}
+	if byteAt(s, w.at) == '.' {
+		if w.at++; !w.digits() {
+			return false
+		}
+	}
+	if byteAt(s, w.at)|0x20 != 'e' {
+		return true
+	}
+	if w.at++; byteAt(s, w.at) == '+' || byteAt(s, w.at) == '-' {
+		w.at++
+	}
+	return w.digits()
+}
+
+func (w *walker) digits() bool {
+	from := w.at
+	w.at = digit.skip(w.text, from)
+	return w.at > from
+}
+
+// endOfValue skips the JSON value at i without checking it. It stops at the end of s at the latest.
+func endOfValue(s string, i int) int {
+	for depth := 0; i < len(s); i++ {
+		switch s[i] {
+		case '"':
+			for i = jsonStop.until(s, i+1); i < len(s) && s[i] != '"'; i = jsonStop.until(s, i+2) {
+			}
+		case '{', '[':
+			depth++
+		case '}', ']':
+			depth--
+		default:
+			if depth == 0 {
+				return (word | dot | base64Mark).skip(s, i+1)
+			}
+		}
+		if depth == 0 {
+			return min(i+1, len(s))
+		}
+	}
+	return len(s)
+}
+
+// buffer holds an unescaped string, so that searching one allocates nothing.
+type buffer struct{ bytes []byte }
+
+var buffers = sync.Pool{New: func() any { return new(buffer) }}
+
+// String is valid until the buffer goes back to the pool.
+func (b *buffer) String() string { return unsafe.String(unsafe.SliceData(b.bytes), len(b.bytes)) }
+
+const escapeLetters, escapeValues = `n"\/tbfr`, "\n\"\\/\t\b\f\r"
+
+// unescape decodes the inside of a valid JSON string. Half a surrogate pair becomes an invalid byte, for Clean to find.
+func unescape(raw string) *buffer {
+	buf := buffers.Get().(*buffer)
+	b := buf.bytes[:0]
+	for {
+		i := strings.IndexByte(raw, '\\')
+		if i < 0 {
+			buf.bytes = append(b, raw...)
+			return buf
+		}
+		b, raw = append(b, raw[:i]...), raw[i:]
+		c, ok := codeUnit(raw)
+		if !ok {
+			b, raw = append(b, escapeValues[strings.IndexByte(escapeLetters, raw[1])]), raw[2:]
+			continue
+		}
+		if raw = raw[6:]; utf16.IsSurrogate(c) {
+			low, _ := codeUnit(raw)
+			if c = utf16.DecodeRune(c, low); c == utf8.RuneError {
+				b = append(b, 0xff)
+				continue
+			}
+			raw = raw[6:]
+		}
+		b = utf8.AppendRune(b, c)
+	}
+}
+
+// codeUnit reads the \uXXXX that s may begin with.
+func codeUnit(s string) (rune, bool) {
+	if len(s) < 6 || s[:2] != `\u` {
+		return 0, false
+	}
+	n, err := strconv.ParseUint(s[2:6], 16, 16)
+	return rune(n), err == nil
+}

@@ -1,0 +1,161 @@
+package redact
+
+import "strings"
+
+// This file finds the secrets in free text that a name before them gives away.
+
+// findAssignment handles NAME=value and name: value, as shells, headers, URLs,
+// YAML, source code and broken JSON write them.
+func findAssignment(r *Redactor, s string, at int) finding {
+	nameEnd := blank.back(s, at)
+	quotedName := false
+	for nameEnd > 0 && strings.IndexByte(`"'\]`, s[nameEnd-1]) >= 0 {
+		nameEnd, quotedName = nameEnd-1, true
+	}
+	nameStart := (word | dot).back(s, nameEnd)
+	if nameEnd-nameStart == 3 && byteAt(s, nameStart-1) == ' ' && strings.EqualFold(s[nameStart:nameEnd], "key") {
+		nameStart = word.back(s, nameStart-1) // As in "API key".
+	}
+	name := s[nameStart:nameEnd]
+	level := r.secrecyOf(name)
+	if level == public || byteAt(s, at+1) == s[at] { // == and :: assign nothing.
+		return finding{}
+	}
+	from := at + 1
+	if c := byteAt(s, from); c == '=' || c == '>' {
+		from++
+	}
+	tight := s[at] == '=' && nameEnd == at
+	if !tight || from > at+1 {
+		from = blank.skip(s, from)
+	}
+	f, bare := value(s, from)
+	if bare && hasSuffixFold(name, "cookie") && strings.Contains(s[f.from:f.to], "=") {
+		for strings.HasPrefix(s[f.to:], "; ") {
+			f.to = bareEnd(s, f.to+2)
+		}
+	}
+	if text := s[f.from:f.to]; bare && !tight && !quotedName && !looksRandom(text) && (letter | dot).all(text) {
+		// A word after a colon is as likely prose, unless it stands as a setting would.
+		indent := (blank | joiner).back(s, nameStart)
+		if !endsValue(s, f.to) || hasSuffixFold(name, "token") && len(name) <= 6 && indent > 0 && s[indent-1] != '\n' {
+			return finding{}
+		}
+	}
+	return judged(s, f, level)
+}
+
+// findFlag handles --name value.
+func findFlag(r *Redactor, s string, at int) finding {
+	if word.at(s, at-3) {
+		return finding{}
+	}
+	end := word.skip(s, at)
+	if byteAt(s, end) != ' ' || byteAt(s, end+1) == '-' {
+		return finding{}
+	}
+	level := r.secrecyOf(s[at:end])
+	if level == public || strings.HasSuffix(s[at:end], "-stdin") || strings.HasPrefix(s[at:end], "no-") {
+		return finding{}
+	}
+	f, bare := value(s, end+1)
+	if text := s[f.from:f.to]; bare && letter.all(text) && len(text) < 7 && !endsValue(s, f.to) { // "Pass --token to log in."
+		return finding{}
+	}
+	return judged(s, f, level)
+}
+
+// findUserFlag handles curl's -u user:password.
+func findUserFlag(_ *Redactor, s string, at int) finding {
+	f, _ := value(s, at+1)
+	user, password, found := strings.Cut(s[f.from:f.to], ":")
+	if !found || digit.all(user) || user == password || strings.HasPrefix(password, "//") { // docker -u 1000:1000
+		return finding{}
+	}
+	if password != "" && !strings.Contains(user, "@") && len(user) < 16 {
+		f.from += len(user) + 1
+	}
+	return judged(s, f, secret)
+}
+
+func judged(s string, f finding, level secrecy) finding {
+	text := s[f.from:f.to]
+	switch text {
+	case "true", "false", "null", "nil", "True", "False", "None", "undefined":
+		return finding{}
+	}
+	if variable, ok := strings.CutPrefix(text, "$"); ok && (upper | digit | joiner).all(strings.Trim(variable, "{}")) {
+		return finding{}
+	}
+	if level.spares(text) && !hidden(text) {
+		return finding{}
+	}
+	f.hash = level == hashed
+	return f
+}
+
+// value returns the bounds of the value at from, inside its quotes unless it is bare.
+func value(s string, from int) (f finding, bare bool) {
+	open := from
+	for byteAt(s, open) == '\\' {
+		open++
+	}
+	switch c := byteAt(s, open); c {
+	case '"', '\'', '`':
+		return finding{from: open + 1, to: closingQuote(s, open+1, c, open-from)}, false
+	case '{', '[':
+		return finding{from: from, to: endOfValue(s, open)}, false
+	}
+	to := bareEnd(s, from)
+	switch strings.ToLower(s[from:min(to, from+8)]) {
+	case "bearer", "basic", "token", "digest", "apikey", "api-key":
+		if next := blank.skip(s, to); next > to && next < len(s) && !valueEnd.at(s, next) {
+			return finding{from: next, to: bareEnd(s, next)}, false
+		}
+	}
+	if callee := (letter | joiner | dot).skip(s, from); callee > from && strings.IndexByte("([", byteAt(s, callee)) >= 0 &&
+		(to <= callee+1 || to < len(s) && s[to] == ')' || !looksRandom(s[callee:to])) || strings.HasPrefix(s[from:], "$(") {
+		return finding{}, true // Code that fetches the secret.
+	}
+	return finding{from: from, to: to}, true
+}
+
+// closingQuote finds the end of quoted text whose opening quote had so many backslashes before it.
+func closingQuote(s string, from int, quote byte, escapes int) int {
+	run := 0
+	for i := from; i < len(s); i++ {
+		if s[i] == quote && run%(2*escapes+2) == escapes {
+			return i - escapes
+		}
+		if s[i] == '\n' {
+			return i
+		}
+		if run++; s[i] != '\\' {
+			run = 0
+		}
+	}
+	return len(s)
+}
+
+// bareEnd finds the end of an unquoted value: a space, a quote, or the next setting in a list.
+func bareEnd(s string, from int) int {
+	to := from
+	for ; to < len(s) && !valueEnd.at(s, to); to++ {
+		if c := s[to]; c == '&' || c == ';' || c == ',' {
+			if end := (word | dot).skip(s, to+1); end > to+1 && byteAt(s, end) == '=' {
+				break
+			}
+		}
+	}
+	return from + len(strings.TrimRight(s[from:to], `,;)]}\`))
+}
+
+// endsValue reports whether nothing but the end of a line or of a list item comes at i.
+func endsValue(s string, i int) bool {
+	i = blank.skip(s, i)
+	return i == len(s) || strings.IndexByte("\r\n,;}#-\"'", s[i]) >= 0
+}
+
+func hasSuffixFold(s, suffix string) bool {
+	return len(s) >= len(suffix) && strings.EqualFold(s[len(s)-len(suffix):], suffix)
+}

@@ -1,0 +1,133 @@
+package redact
+
+import "strings"
+
+// class is a set of kinds of byte.
+type class uint16
+
+const (
+	lower class = 1 << iota
+	upper
+	digit
+	hexDigit
+	joiner     // - and _
+	dot        // .
+	base64Mark // + and /
+	blank      // Space and tab.
+	valueEnd   // What no unquoted value holds.
+	jsonSpace
+	jsonStop // What ends a plain stretch of a JSON string.
+
+	letter = lower | upper
+	alnum  = letter | digit
+	word   = alnum | joiner
+)
+
+const (
+	lowers = "abcdefghijklmnopqrstuvwxyz"
+	digits = "0123456789"
+)
+
+var classes = func() (table [256]class) {
+	for c, members := range map[class]string{
+		lower: lowers, upper: strings.ToUpper(lowers), digit: digits, hexDigit: digits + "abcdef",
+		joiner: "-_", dot: ".", base64Mark: "+/", blank: " \t", valueEnd: byteRange(0, ' ') + "\"'`",
+		jsonSpace: " \t\r\n", jsonStop: byteRange(0, 0x1f) + `"\`,
+	} {
+		for _, b := range []byte(members) {
+			table[b] |= c
+		}
+	}
+	return table
+}()
+
+func byteRange(first, last int) string {
+	var b []byte
+	for c := first; c <= last; c++ {
+		b = append(b, byte(c))
+	}
+	return string(b)
+}
+
+// at reports whether s has a byte of the class at i, which may be out of range.
+func (c class) at(s string, i int) bool { return uint(i) < uint(len(s)) && classes[s[i]]&c != 0 }
+
+// skip returns the end of the run that starts at i.
+func (c class) skip(s string, i int) int {
+	for i < len(s) && classes[s[i]]&c != 0 {
+		i++
+	}
+	return i
+}
+
+// until returns the first byte of the class from i on, or the end of s.
+func (c class) until(s string, i int) int {
+	for i < len(s) && classes[s[i]]&c == 0 {
+		i++
+	}
+	return i
+}
+
+// back returns the start of the run that ends before i.
+func (c class) back(s string, i int) int {
+	for i > 0 && classes[s[i-1]]&c != 0 {
+		i--
+	}
+	return i
+}
+
+// all reports whether s is not empty and holds only bytes of the class.
+func (c class) all(s string) bool { return s != "" && c.skip(s, 0) == len(s) }
+
+// any reports whether s holds a byte of the class.
+func (c class) any(s string) bool { return c.until(s, 0) < len(s) }
+
+// byteAt returns s[i], or 0 if i is out of range.
+func byteAt(s string, i int) byte {
+	if uint(i) < uint(len(s)) {
+		return s[i]
+	}
+	return 0
+}
+
+// sieve looks for many short cues at once, at one table look-up a byte. It is
+// the shift-and algorithm: each position of each cue has a bit of the state,
+// which is set while the text so far matches the cue up to there.
+type sieve struct {
+	table  [256]uint64
+	starts uint64
+	used   int
+}
+
+// add takes the bytes allowed at each position of a cue, and returns the bit that signals a match.
+func (v *sieve) add(cue ...string) uint64 {
+	if v.used+len(cue) > 64 {
+		panic("redact: the sieve is full")
+	}
+	v.starts |= 1 << v.used
+	for _, allowed := range cue {
+		for _, b := range []byte(allowed) {
+			v.table[b] |= 1 << v.used
+		}
+		v.used++
+	}
+	return 1 << (v.used - 1)
+}
+
+// next returns the last byte of the first wanted cue from i on, or the end of s, and the state to go on with.
+func (v *sieve) next(s string, i int, state, wanted uint64) (int, uint64) {
+	for starts := v.starts; i < len(s); i++ {
+		if state = (state<<1 | starts) & v.table[s[i]]; state&wanted != 0 {
+			break
+		}
+	}
+	return i, state
+}
+
+// anyCase returns the cue that matches text in either case.
+func anyCase(text string) (cue []string) {
+	for _, c := range text {
+		cue = append(cue, string(c)+strings.ToUpper(string(c)))
+	}
+	return cue
+}

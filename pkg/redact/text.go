@@ -1,0 +1,181 @@
+package redact
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"math/bits"
+	"slices"
+	"strings"
+)
+
+// finding is a stretch of text to hide. An empty one hides nothing, but the search goes on from its end.
+type finding struct {
+	from, to int
+	hash     bool
+}
+
+// A detector is called where its cue ends. To keep the search linear, one that
+// finds nothing must not read far past the next cue of its own kind.
+type detector func(r *Redactor, s string, at int) finding
+
+var (
+	cues      sieve
+	detectors [64]detector // By the bit that signals the cue.
+
+	secretCues uint64
+	dirtyCue   = cues.add("\x00" + byteRange(0x80, 0xff))
+	stringCue  = cues.add(byteRange(0, 0x1f) + `"\`)
+)
+
+func init() {
+	on := func(find detector, cue ...string) {
+		bit := cues.add(cue...)
+		detectors[bits.TrailingZeros64(bit)] = find
+		secretCues |= bit
+	}
+	on(findURLPassword, ":", "/", "/")
+	on(findAssignment, lowers+strings.ToUpper(lowers)+digits+"\"' \t]", ":=")
+	on(findFlag, "-", "-", lowers)
+	on(findUserFlag, " ", "-", "u", " ")
+	on(findBearer, anyCase("rer ")...)
+	on(findEmail, "@")
+	on(findCard, "23456", digits, digits, digits, digits+" -", digits, digits, digits, digits, digits+" -", digits, digits)
+	on(findJWT, "e", "y", "J")
+	on(findPrivateKey, "-", "B", "E", "G")
+	on(findProviderKey, prefixCue()...)
+	on(findProviderKey, "A", "KSI", "Iz", "Aa")
+}
+
+// harmless is the quick test that nearly every name passes.
+func (r *Redactor) harmless(s string) bool {
+	at, _ := cues.next(s, 0, 0, secretCues|dirtyCue)
+	return at == len(s) && len(s) < minBlob && len(r.patterns) == 0
+}
+
+// mask hides the secrets in s, which lies inside so many strings that hold JSON.
+func (r *Redactor) mask(s string, nested int) string {
+	if nested < maxNested && holdsJSON(s) {
+		w := walker{r: r, text: s, nested: nested + 1}
+		if masked, valid := w.run(public); valid {
+			return masked
+		}
+	}
+	body, _ := splitCut(s)
+	masked := replaceBlobs(body)
+	if !r.disabled {
+		masked = r.replace(masked, r.findPatterns(masked, r.findSecrets(masked)))
+	}
+	if masked == body {
+		return s
+	}
+	return masked + s[len(body):]
+}
+
+func (r *Redactor) findSecrets(s string) (found []finding) {
+	var state uint64
+	for at := 0; ; at++ {
+		if at, state = cues.next(s, at, state, secretCues); at >= len(s) {
+			return found
+		}
+		for hits := state & secretCues; hits != 0; hits &= hits - 1 {
+			f := detectors[bits.TrailingZeros64(hits)](r, s, at)
+			if !hidden(s[f.from:f.to]) {
+				found = append(found, f)
+			}
+			if f.to > at {
+				at, state = f.to-1, 0
+				break
+			}
+		}
+	}
+}
+
+// findPatterns adds the matches of the configured patterns, which never see a mask.
+func (r *Redactor) findPatterns(s string, found []finding) []finding {
+	for from := 0; len(r.patterns) > 0 && from < len(s); {
+		to, end := nextMask(s, from)
+		for _, p := range r.patterns {
+			for _, m := range p.FindAllStringIndex(s[from:to], -1) {
+				found = append(found, finding{from + m[0], from + m[1], p.hash})
+			}
+		}
+		from = end
+	}
+	return found
+}
+
+// nextMask returns the bounds of the first mask or pseudonym from i on, or the end of s.
+func nextMask(s string, i int) (from, to int) {
+	for ; ; i++ {
+		n := strings.Index(s[i:], "***")
+		if n < 0 {
+			return len(s), len(s)
+		}
+		if i += n; maskLen(s[i:]) > 0 {
+			return i, i + maskLen(s[i:])
+		}
+	}
+}
+
+// replace hides the findings. Those that overlap become one, which is hashed only if a hashed one covers it.
+func (r *Redactor) replace(s string, found []finding) string {
+	if len(found) == 0 {
+		return s
+	}
+	slices.SortFunc(found, func(a, b finding) int { return cmp.Or(a.from-b.from, b.to-a.to) })
+	var b strings.Builder
+	b.Grow(len(s) + len(Mask))
+	done := 0
+	for len(found) > 0 {
+		f := found[0]
+		for found = found[1:]; len(found) > 0 && found[0].from < f.to; found = found[1:] {
+			if next := found[0]; next.to > f.to {
+				f.to, f.hash = next.to, false
+			} else if next.from == f.from && next.to == f.to {
+				f.hash = f.hash || next.hash
+			}
+		}
+		b.WriteString(s[done:f.from])
+		if done = f.to; f.hash {
+			b.WriteString(r.pseudonym(s[f.from:f.to]))
+		} else {
+			b.WriteString(Mask)
+		}
+	}
+	b.WriteString(s[done:])
+	return b.String()
+}
+
+// A run of base64 this long is a file, not something to read.
+const minBlob = 1024
+
+const blobLabel = "[base64, "
+
+// replaceBlobs puts a size and a hash in place of each run of base64. It looks
+// at one place in every minBlob bytes, since any such run covers one.
+func replaceBlobs(s string) string {
+	const alphabet = word | base64Mark
+	var out []byte
+	done := 0
+	for i := minBlob - 1; i < len(s); i += minBlob {
+		from, to := alphabet.back(s, i), alphabet.skip(s, i)
+		run := s[from:to]
+		if i = to; len(run) < minBlob || !strings.HasSuffix(s[:from], "base64,") && !(upper.any(run) && lower.any(run) && digit.any(run)) {
+			continue
+		}
+		for end := to + 2; to < end && byteAt(s, to) == '='; {
+			to++
+		}
+		out, done, i = append(append(out, s[done:from]...), describe(blobLabel, s[from:to])...), to, to
+	}
+	if out == nil {
+		return s
+	}
+	return string(append(out, s[done:]...))
+}
+
+func describe(label, blob string) string {
+	sum := sha256.Sum256([]byte(blob))
+	return fmt.Sprintf("%s%d bytes, sha256 %x]", label, len(blob), sum[:16])
+}
