@@ -61,6 +61,16 @@ func Unpack(field []byte, limit int) *Codec {
 	return c
 }
 
+// UnpackedSize returns how many bytes Unpack would make of a field.
+func UnpackedSize(field []byte) int {
+	if msgp.NextType(field) != msgp.BinType {
+		return len(field)
+	}
+	packed, _, _ := msgp.ReadBytesZC(field) // Unpack reports what is wrong with it.
+	n, _ := s2.DecodedLen(packed)
+	return n
+}
+
 // Packed moves a compressed field in either direction.
 func (c *Codec) Packed(limit int, fields func(*Codec)) {
 	if !c.reading {

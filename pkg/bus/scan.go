@@ -96,3 +96,8 @@ func (b *Bus) KeySubject(ctx context.Context, key string) (string, error) {
 	}
 	return b.Logged(Partition(key, partitions), key), nil
 }
+
+// Frame returns the log's message at seq, or ErrNoMessage.
+func (b *Bus) Frame(ctx context.Context, seq uint64) (Message, error) {
+	return b.Events().Get(ctx, seq)
+}

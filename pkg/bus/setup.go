@@ -44,6 +44,9 @@ func (e *MisfitError) Error() string {
 // one that exists: if that does not fit, it returns a *MisfitError.
 func (b *Bus) Setup(ctx context.Context, layout Layout) error {
 	log, err := b.Events().Info(ctx)
+	if limit := b.Conn.MaxPayload(); limit > 0 && limit < 1<<20 {
+		return &MisfitError{b.Events().Name, "a server with max_payload", limit, 1 << 20}
+	}
 	if err == nil { // The log decides what was left open.
 		partitions, _ := strconv.Atoi(log.Config.Metadata[partitionsKey])
 		layout = Layout{

@@ -26,6 +26,7 @@ const (
 type Frame struct {
 	Session string
 	Heads   []Head
+	Size    int // Bytes, once decompressed.
 
 	packedBodies []byte
 	bodies       []Body
@@ -43,17 +44,19 @@ func (f *Frame) Decode(data []byte) error {
 	c.String(&f.Session)
 	var sources []Source
 	wire.List(c, &sources, MaxFrameEvents, (*Source).Fields)
-	c.Packed(MaxUnpacked, func(c *wire.Codec) {
-		wire.List(c, &f.Heads, MaxFrameEvents, func(h *Head, c *wire.Codec) {
-			var source uint32
-			h.fields(c, &source)
-			if h.Source = noSource; int(source) < len(sources) {
-				h.Source = &sources[source]
-			}
-			c.Fail(h.check())
-		})
+	packedHeads := c.Raw()
+	heads := wire.Unpack(packedHeads, MaxUnpacked)
+	wire.List(heads, &f.Heads, MaxFrameEvents, func(h *Head, c *wire.Codec) {
+		var source uint32
+		h.fields(c, &source)
+		if h.Source = noSource; int(source) < len(sources) {
+			h.Source = &sources[source]
+		}
+		c.Fail(h.check())
 	})
+	c.Fail(heads.Err())
 	f.packedBodies = c.Raw()
+	f.Size = wire.UnpackedSize(packedHeads) + wire.UnpackedSize(f.packedBodies)
 	c.End(r)
 	if len(f.Session) > MaxSessionLen {
 		c.Fail(fmt.Errorf("session id is over the limit of %d bytes", MaxSessionLen))

@@ -102,3 +102,6 @@ func (d SessionDigest) String() string { return hex.EncodeToString(d[:]) }
 
 // TraceKeyPrefix begins the log keys that are shared by traces rather than owned by a session.
 const TraceKeyPrefix = "~t"
+
+// IsTraceKey reports whether a log key is shared by traces.
+func IsTraceKey(key string) bool { return strings.HasPrefix(key, TraceKeyPrefix) }

@@ -26,11 +26,12 @@ const (
 	BadPayload                       // A payload could not be decoded.
 	ErrorNoted                       // An annotation reported an error.
 	Partial                          // Put together by a store from results that each saw only a part.
+	Evicted                          // Closed early, over the memory budget. Its next event revises it.
 )
 
 var flagNames = []string{
 	"placeholder", "cycle", "no_start", "unfinished", "abandoned", "end_before_start", "conflict", "inferred",
-	"events_lost", "count_mismatch", "truncated", "bad_usage", "bad_payload", "error_noted", "partial",
+	"events_lost", "count_mismatch", "truncated", "bad_usage", "bad_payload", "error_noted", "partial", "evicted",
 }
 
 // Has reports whether any of other is set.

@@ -1,0 +1,61 @@
+// Package retry repeats what may succeed later.
+package retry
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+)
+
+const (
+	firstPause = 20 * time.Millisecond
+	// An outage is logged when it begins, and then this often.
+	logEvery = 30 * time.Second
+)
+
+// Backoff paces the attempts at one thing. It is not safe for concurrent use.
+type Backoff struct {
+	Max  time.Duration // The longest pause.
+	Log  *slog.Logger  // May be nil.
+	What string        // Such as "commit".
+
+	pause  time.Duration
+	logged time.Time
+}
+
+// Wait pauses after a failed attempt, a little longer each time. It returns an error only if ctx ends.
+func (b *Backoff) Wait(ctx context.Context, failure error) error {
+	if ctx.Err() != nil {
+		return errors.Join(ctx.Err(), failure)
+	}
+	if b.Log != nil && time.Since(b.logged) > logEvery {
+		b.logged = time.Now()
+		b.Log.Warn(b.What+" failed; trying again", "error", failure)
+	}
+	b.pause = min(max(2*b.pause, firstPause), b.Max)
+	select {
+	case <-ctx.Done():
+		return errors.Join(ctx.Err(), failure)
+	case <-time.After(b.pause/2 + rand.N(b.pause/2+1)):
+		return nil
+	}
+}
+
+// Reset makes the next pause the shortest again.
+func (b *Backoff) Reset() { b.pause = 0 }
+
+// Do calls try until it returns nil or ctx ends.
+func (b *Backoff) Do(ctx context.Context, try func() error) error {
+	defer b.Reset()
+	for {
+		failure := try()
+		if failure == nil {
+			return nil
+		}
+		if err := b.Wait(ctx, failure); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,100 @@
+package assembler
+
+import (
+	"container/heap"
+
+	"github.com/spanloom/spanloom/pkg/trace"
+)
+
+// What an open turn and each of its frames' positions take, with their share of maps and slack.
+const (
+	turnBytes = 560
+	refBytes  = 80
+)
+
+// Memory estimates the bytes that open traces hold.
+func (a *Assembler) Memory() int { return a.cached + a.stateBytes() }
+
+func (a *Assembler) stateBytes() int { return a.open*turnBytes + a.refs*refBytes }
+
+// SetMemory changes Config.Memory, as when an instance takes on more partitions.
+func (a *Assembler) SetMemory(bytes int) {
+	a.config.Memory = bytes
+	a.fitMemory()
+}
+
+// Congested reports that so many traces wait for a Recall that the caller should
+// complete some before it calls Step again.
+func (a *Assembler) Congested() bool {
+	return len(a.recalls.waiting) > 0 && (len(a.recalls.waiting) >= 4*recallTurns || a.Memory() > a.config.Memory)
+}
+
+// fitMemory first lets go of frames, which the log still has. If open turns are
+// too many even then, the quietest close early: they are kept, and revised if they go on.
+func (a *Assembler) fitMemory() {
+	if a.Memory() <= a.config.Memory {
+		return
+	}
+	// Going well below the budget makes this rare. The heap's front is, near enough, the quietest.
+	target := a.config.Memory - a.config.Memory/8
+	for _, t := range a.timers {
+		if a.Memory() <= target {
+			return
+		}
+		for i := range t.refs {
+			if ref := &t.refs[i]; ref.seq >= t.pinned {
+				a.cached -= len(ref.data)
+				ref.data = nil
+			}
+		}
+	}
+	for excess := a.Memory() - target - len(a.recalls.waiting)*turnBytes; excess > 0 && len(a.timers) > 1; {
+		t := heap.Pop(&a.timers).(*turn)
+		excess -= turnBytes + len(t.refs)*refBytes
+		for _, ref := range t.refs {
+			excess -= len(ref.data)
+		}
+		t.forced = true
+		t.flags |= trace.Evicted
+		a.review(t)
+	}
+}
+
+// Pin prepares for the log to be trimmed up to seq: open traces take their
+// earlier frames into snapshots. Some may first need their Recall, so call it
+// again until Snapshot gives a floor of seq or more.
+func (a *Assembler) Pin(seq uint64) {
+	for _, t := range a.openTurns() {
+		if len(t.refs) == 0 || t.refs[0].seq >= seq {
+			continue
+		}
+		if t.pinned = max(t.pinned, seq); !t.waiting && a.recall(t, false) {
+			heap.Remove(&a.timers, int(t.timer))
+		}
+	}
+}
+
+// Rewind goes back to seq after the log was cut there, or made anew. Open
+// traces keep the later frames that they still hold.
+func (a *Assembler) Rewind(seq uint64) {
+	a.cursor, a.closed.horizon = min(a.cursor, seq), min(a.closed.horizon, seq)
+	for i := range a.closed.queue {
+		a.closed.queue[i].last = min(a.closed.queue[i].last, seq)
+	}
+	clamp := func(r *trace.Range) { r.First, r.Last = min(r.First, seq), min(r.Last, seq) }
+	for _, t := range a.turns {
+		t.firstSeq, t.session.ended.seq = min(t.firstSeq, seq), min(t.session.ended.seq, seq)
+		if clamp(&t.prior.log); t.state == nil {
+			continue
+		}
+		clamp(&t.log)
+		t.cut.seq, t.pinned = min(t.cut.seq, seq), max(min(t.pinned, seq), 1)
+		for i := range t.refs {
+			if t.refs[i].seq > seq {
+				t.refs[i].seq = 0    // No message has this number, so a frame that was let go counts as lost.
+				t.prior.revision = 0 // Numbers no longer tell what an earlier result had.
+			}
+		}
+		sortRefs(t.refs)
+	}
+}
