@@ -1,0 +1,119 @@
+package otlpin
+
+import (
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"math"
+	"math/big"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/spanloom/spanloom/internal/otlpwire"
+)
+
+// scalar writes a JSON value as a protobuf field. Its errors never quote the value, which has not been masked.
+type scalar func(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error
+
+func text(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
+	if v.Type != gjson.String {
+		return errors.New("must be a string")
+	}
+	w.String(num, v.Str)
+	return nil
+}
+
+func truth(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
+	if !v.IsBool() {
+		return errors.New("must be true or false")
+	}
+	w.Varint(num, protowire.EncodeBool(v.Bool()))
+	return nil
+}
+
+// digits returns a number's text, whether or not it is in quotes.
+func digits(v gjson.Result) string { return strings.Trim(v.Raw, `"`) }
+
+// whole reads a whole number exactly, even from a printer that wrote it as 1.7e+18.
+func whole(v gjson.Result) (*big.Int, bool) {
+	s := digits(v)
+	if f, err := strconv.ParseFloat(s, 64); err != nil || len(s) > 64 || !(math.Abs(f) >= 1 && math.Abs(f) < 1e20) {
+		return new(big.Int), err == nil && f == 0
+	}
+	r, ok := new(big.Rat).SetString(s)
+	if !ok || !r.IsInt() {
+		return nil, false
+	}
+	return r.Num(), true
+}
+
+func integer(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
+	n, err := strconv.ParseInt(digits(v), 10, 64)
+	if err != nil {
+		exact, ok := whole(v)
+		if !ok || !exact.IsInt64() {
+			return errors.New("must be a 64-bit integer")
+		}
+		n = exact.Int64()
+	}
+	w.Varint(num, uint64(n))
+	return nil
+}
+
+func nanos(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
+	n, err := strconv.ParseUint(digits(v), 10, 64)
+	if err != nil {
+		exact, ok := whole(v)
+		if !ok || !exact.IsUint64() {
+			return errors.New("must be nanoseconds since 1970")
+		}
+		n = exact.Uint64()
+	}
+	w.Fixed64(num, n)
+	return nil
+}
+
+func double(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
+	f, err := strconv.ParseFloat(digits(v), 64)
+	if err != nil {
+		return errors.New("must be a number")
+	}
+	w.Fixed64(num, math.Float64bits(f))
+	return nil
+}
+
+func binary(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
+	b, err := base64.StdEncoding.DecodeString(v.Str)
+	if err != nil || v.Type != gjson.String {
+		return errors.New("must be base64")
+	}
+	w.Bytes(num, b)
+	return nil
+}
+
+// id reads hex, as the specification has it, or base64, as protobuf's own printers write it.
+func id(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
+	b, err := hex.DecodeString(v.Str)
+	if err != nil {
+		b, err = base64.StdEncoding.DecodeString(v.Str)
+	}
+	if err != nil || v.Type != gjson.String {
+		b = []byte{0} // Of no id's length, so that this span alone is rejected.
+	}
+	w.Bytes(num, b)
+	return nil
+}
+
+func enum(prefix string, names ...string) scalar {
+	return func(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
+		if i := slices.Index(names, strings.TrimPrefix(strings.ToUpper(v.Str), prefix)); i >= 0 {
+			w.Varint(num, uint64(i))
+			return nil
+		}
+		return integer(w, num, v)
+	}
+}
