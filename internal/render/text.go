@@ -1,0 +1,63 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+)
+
+// acts reports whether a character would do something to a terminal or to the
+// order of a line, or hide text in it, rather than be shown.
+func acts(r rune) bool {
+	const joiner, nonJoiner = '\u200d', '\u200c' // Emoji and Persian are spelt with them.
+	if r < utf8.RuneSelf {
+		return r < ' ' || r == 0x7f
+	}
+	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) && r != joiner && r != nonJoiner
+}
+
+// Text writes out the characters that a terminal would obey, as \x1b, \r or \u202e.
+// Everything that a Printer prints passes through it.
+func Text(s string) string {
+	return replaceActing(strings.ToValidUTF8(s, "\ufffd"), func(r rune) string {
+		return strings.Trim(strconv.QuoteRuneToASCII(r), "'")
+	})
+}
+
+func replaceActing(s string, with func(rune) string) string {
+	if !strings.ContainsFunc(s, acts) {
+		return s
+	}
+	var b strings.Builder
+	for _, r := range s {
+		if acts(r) {
+			b.WriteString(with(r))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+// JSON returns a writer for whole JSON values. It escapes what JSON lets
+// stand and a terminal would obey, which leaves each value the same.
+func JSON(w io.Writer) io.Writer { return jsonWriter{w} }
+
+type jsonWriter struct{ w io.Writer }
+
+func (j jsonWriter) Write(value []byte) (int, error) {
+	_, err := io.WriteString(j.w, replaceActing(string(value), func(r rune) string {
+		if r < ' ' { // Inside a string, the encoder has escaped these.
+			return string(r)
+		}
+		if high, low := utf16.EncodeRune(r); high != unicode.ReplacementChar {
+			return fmt.Sprintf(`\u%04x\u%04x`, high, low)
+		}
+		return fmt.Sprintf(`\u%04x`, r)
+	}))
+	return len(value), err
+}
