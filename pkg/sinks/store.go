@@ -12,6 +12,9 @@ import (
 // ErrNotFound says that a store has nothing under an id.
 var ErrNotFound = errors.New("not found")
 
+// ErrBadQuery is wrapped by the error for a query with a malformed cursor or id prefix.
+var ErrBadQuery = errors.New("bad query")
+
 // Store is a sink that holds each turn once, by trace.Merge, and answers
 // questions. Its methods are safe for concurrent use.
 type Store interface {

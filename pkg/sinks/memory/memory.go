@@ -1,0 +1,225 @@
+// Package memory is a store that lasts as long as its process, for tests and
+// short runs. When it is full it forgets whole traces, those written longest
+// ago first, and held ones only when nothing else is left.
+package memory
+
+import (
+	"cmp"
+	"container/list"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/spanloom/spanloom/pkg/events"
+	"github.com/spanloom/spanloom/pkg/sinks"
+	"github.com/spanloom/spanloom/pkg/sinks/internal/core"
+	"github.com/spanloom/spanloom/pkg/trace"
+)
+
+// The bounds of a store, unless its Config says otherwise.
+const (
+	DefaultMaxTraces = 100_000
+	DefaultMaxBytes  = 256 << 20
+)
+
+// Config bounds a store. The trace written last stays, whatever its size.
+type Config struct {
+	MaxTraces int
+	MaxBytes  int // Of encoded turns and their index.
+}
+
+// Store is a sinks.Store in memory.
+type Store struct {
+	id     string
+	config Config
+
+	mu           sync.RWMutex
+	turns        map[events.TraceID]*list.Element
+	unheld, held list.List // Of *turn, in order of writing.
+	bytes        int
+	erased       core.Tombstones
+}
+
+// turn never changes, so it can be read outside the lock.
+type turn struct {
+	core.Row
+	core.Position
+	logged  events.Time
+	class   core.Class
+	session events.SessionDigest
+	terms   []core.Term
+}
+
+func (t *turn) size() int {
+	const overhead = 256
+	return overhead + len(t.Summary) + len(t.Spans) + 8*len(t.terms)
+}
+
+func (t *turn) has(term core.Term) bool {
+	_, found := slices.BinarySearch(t.terms, term)
+	return found
+}
+
+func (t *turn) mayMatch(f *core.Filter) bool {
+	return f.From <= t.When && t.When <= f.To && f.Traces.Has(t.ID[:]) &&
+		(!slices.ContainsFunc(f.Terms, func(term core.Term) bool { return !t.has(term) }) || t.has(core.Unlisted))
+}
+
+// New returns an empty store.
+func New(config Config) *Store {
+	config.MaxTraces, config.MaxBytes = cmp.Or(config.MaxTraces, DefaultMaxTraces), cmp.Or(config.MaxBytes, DefaultMaxBytes)
+	return &Store{id: core.NewID(), config: config, turns: map[events.TraceID]*list.Element{}, erased: core.Tombstones{}}
+}
+
+// ID implements sinks.Store.
+func (s *Store) ID() string { return s.id }
+
+// Close does nothing.
+func (s *Store) Close() error { return nil }
+
+// Write implements sinks.Sink.
+func (s *Store) Write(ctx context.Context, results []trace.Result) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var buffer core.Row
+	for _, u := range core.Updates(results, s.erased) {
+		t, err := u.Apply(s.row(u.ID))
+		if err != nil {
+			return err
+		}
+		if t != nil {
+			buffer.Encode(t)
+			s.put(&turn{
+				Row:      core.Row{Summary: slices.Clone(buffer.Summary), Spans: slices.Clone(buffer.Spans)},
+				Position: core.PositionOf(&t.Summary), logged: t.Logged, class: core.ClassOf(&t.Summary),
+				session: events.Digest(t.Session), terms: core.TermList(t),
+			})
+		}
+	}
+	return nil
+}
+
+func (s *Store) row(id events.TraceID) core.Row {
+	if e := s.turns[id]; e != nil {
+		return e.Value.(*turn).Row
+	}
+	return core.Row{}
+}
+
+func (s *Store) queue(t *turn) *list.List {
+	if t.class == core.Held {
+		return &s.held
+	}
+	return &s.unheld
+}
+
+func (s *Store) put(t *turn) {
+	if old := s.turns[t.ID]; old != nil {
+		s.remove(old)
+	}
+	s.bytes += t.size()
+	for len(s.turns) > 0 && (len(s.turns) >= s.config.MaxTraces || s.bytes > s.config.MaxBytes) {
+		s.remove(cmp.Or(s.unheld.Front(), s.held.Front()))
+	}
+	s.turns[t.ID] = s.queue(t).PushBack(t)
+}
+
+func (s *Store) remove(e *list.Element) {
+	t := e.Value.(*turn)
+	s.queue(t).Remove(e)
+	delete(s.turns, t.ID)
+	s.bytes -= t.size()
+}
+
+func (s *Store) removeIf(gone func(*turn) bool) int {
+	before := len(s.turns)
+	for _, e := range s.turns {
+		if gone(e.Value.(*turn)) {
+			s.remove(e)
+		}
+	}
+	return before - len(s.turns)
+}
+
+// Trace implements sinks.Reader.
+func (s *Store) Trace(ctx context.Context, id events.TraceID) (trace.Trace, error) {
+	if err := ctx.Err(); err != nil {
+		return trace.Trace{}, err
+	}
+	s.mu.RLock()
+	row := s.row(id)
+	s.mu.RUnlock()
+	return row.Decode()
+}
+
+// candidates returns the turns that may match, roughly newest first.
+func (s *Store) candidates(f *core.Filter) (turns []*turn) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for _, queue := range []*list.List{&s.unheld, &s.held} {
+		for e := queue.Back(); e != nil; e = e.Prev() {
+			if t := e.Value.(*turn); t.mayMatch(f) {
+				turns = append(turns, t)
+			}
+		}
+	}
+	return turns
+}
+
+func (s *Store) search(ctx context.Context, f *core.Filter, offer func(core.Row) error) error {
+	for _, t := range s.candidates(f) {
+		if t.When < f.From {
+			continue
+		}
+		if err := cmp.Or(ctx.Err(), offer(t.Row)); err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// Find implements sinks.Reader.
+func (s *Store) Find(ctx context.Context, q sinks.Query) (sinks.Page, error) {
+	return core.Find(ctx, q, s.search)
+}
+
+// Scan implements sinks.Reader.
+func (s *Store) Scan(ctx context.Context, q sinks.Query, visit func(*trace.Summary) error) error {
+	return core.Scan(ctx, q, s.search, visit)
+}
+
+// Expire implements sinks.Store.
+func (s *Store) Expire(ctx context.Context, cutoffs sinks.Cutoffs) (int, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	expiry := core.Expiry(cutoffs)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.removeIf(func(t *turn) bool {
+		before, expires := expiry[t.class]
+		return expires && t.logged < before
+	}), nil
+}
+
+// Erase implements sinks.Store.
+func (s *Store) Erase(ctx context.Context, session events.SessionDigest) (int, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.erased[session] = true
+	return s.removeIf(func(t *turn) bool { return t.session == session }), nil
+}
+
+// Erased implements sinks.Store.
+func (s *Store) Erased(ctx context.Context) ([]events.SessionDigest, error) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return slices.Collect(maps.Keys(s.erased)), ctx.Err()
+}

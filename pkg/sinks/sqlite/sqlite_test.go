@@ -1,0 +1,199 @@
+package sqlite_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"fmt"
+	mathrand "math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/spanloom/spanloom/internal/testkit"
+	"github.com/spanloom/spanloom/pkg/events"
+	"github.com/spanloom/spanloom/pkg/sinks"
+	"github.com/spanloom/spanloom/pkg/sinks/sinktest"
+	"github.com/spanloom/spanloom/pkg/sinks/sqlite"
+	"github.com/spanloom/spanloom/pkg/trace"
+)
+
+func TestContract(t *testing.T) {
+	t.Parallel()
+	sinktest.Run(t, func(t *testing.T) sinktest.Opener {
+		path := filepath.Join(t.TempDir(), "traces.db")
+		return func() (sinks.Store, error) { return sqlite.Open(t.Context(), path) }
+	})
+}
+
+func open(t *testing.T, path string) *sqlite.Store {
+	t.Helper()
+	store, err := sqlite.Open(t.Context(), path)
+	testkit.Must(t, err)
+	t.Cleanup(func() { testkit.Must(t, store.Close()) })
+	return store
+}
+
+// plain opens the file as any other program would.
+func plain(t *testing.T, path string) *sql.DB {
+	t.Helper()
+	db, err := sql.Open("sqlite", path)
+	testkit.Must(t, err)
+	t.Cleanup(func() { db.Close() })
+	return db
+}
+
+func number(t *testing.T, db *sql.DB, query string) (n int) {
+	t.Helper()
+	testkit.Must(t, db.QueryRow(query).Scan(&n))
+	return n
+}
+
+func TestFilesArePrivateAndNamedAsAsked(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "new #folder")
+	store := open(t, filepath.Join(dir, "100%25.db"))
+	testkit.Must(t, store.Write(t.Context(), new(sinktest.Generator).Batch(1)))
+	for _, name := range []string{".", "100%25.db", "100%25.db-wal", "100%25.db-shm"} {
+		info, err := os.Stat(filepath.Join(dir, name))
+		testkit.Must(t, err)
+		if info.Mode().Perm()&0o077 != 0 && runtime.GOOS != "windows" {
+			t.Errorf("%s has mode %v", name, info.Mode())
+		}
+	}
+}
+
+func TestRefusesFilesItCannotRead(t *testing.T) {
+	newer, text := filepath.Join(t.TempDir(), "newer.db"), filepath.Join(t.TempDir(), "notes.txt")
+	_, err := plain(t, newer).Exec("PRAGMA user_version = 999")
+	testkit.Must(t, err)
+	testkit.Must(t, os.WriteFile(text, bytes.Repeat([]byte("notes "), 1000), 0o600))
+	for path, want := range map[string]string{newer: "version 999", text: "not a database"} {
+		if _, err := sqlite.Open(t.Context(), path); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
+			t.Errorf("got error %v, want one that says %q of %s", err, want, path)
+		}
+	}
+}
+
+func TestFailedWriteLeavesNothingAndHidesNothing(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "traces.db")
+	store, other, db := open(t, path), open(t, path), plain(t, path)
+	results := new(sinktest.Generator).Batch(20)
+	_, err := db.Exec("CREATE TRIGGER full BEFORE INSERT ON postings BEGIN SELECT raise(FAIL, 'disk full'); END")
+	testkit.Must(t, err)
+	if err := store.Write(t.Context(), results[:10]); err == nil || number(t, db, "SELECT count(*) FROM turns") != 0 {
+		t.Fatalf("got error %v, want a write that fails whole", err)
+	}
+	_, err = db.Exec("DROP TRIGGER full")
+	testkit.Must(t, err)
+	testkit.Must(t, other.Write(t.Context(), results[10:]))
+	testkit.Must(t, store.Write(t.Context(), results))
+	if n := number(t, db, "SELECT count(*) FROM turns"); n != len(results) {
+		t.Errorf("%d rows for %d turns", n, len(results))
+	}
+}
+
+func TestFileStopsGrowingUnderRetention(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "traces.db")
+	store, db, generator := open(t, path), plain(t, path), new(sinktest.Generator)
+	var pages []int
+	for range 24 {
+		batch := generator.Batch(200)
+		batch[0].Held = true
+		testkit.Must(t, store.Write(t.Context(), batch))
+		_, err := store.Expire(t.Context(), sinks.Cutoffs{Ordinary: batch[0].Logged, Notable: batch[0].Logged})
+		testkit.Must(t, err)
+		pages = append(pages, number(t, db, "PRAGMA page_count"))
+	}
+	if early, late := pages[3], pages[len(pages)-1]; late > early*3/2 {
+		t.Errorf("the file grew from %d pages to %d", early, late)
+	}
+	if n := number(t, db, "SELECT count(*) FROM segments"); n > 3 {
+		t.Errorf("%d segments are left", n)
+	}
+}
+
+// Revisions, retention and erasure all move rows between pages, which is where copies get left behind.
+func TestErasureLeavesNoBytes(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "traces.db")
+	store := open(t, path)
+	random := mathrand.New(mathrand.NewPCG(1, 1))
+	canaries := make([]string, 12)
+	for i := range canaries {
+		canaries[i] = rand.Text()
+	}
+	results := (&sinktest.Generator{Rate: 0.1}).Batch(1500)
+	for i := range results {
+		r, canary := &results[i], canaries[random.IntN(len(canaries))]
+		r.Session, r.Key, r.User, r.Error = "s"+canary, "", "", strings.Repeat("x", random.IntN(900))
+		if r.Kept {
+			r.Spans[3].Inputs = events.Quote(canary)
+		}
+	}
+	for batch := range slices.Chunk(results, 100) {
+		testkit.Must(t, store.Write(t.Context(), batch))
+	}
+	for range 3 {
+		var revisions []trace.Result
+		for i := range results {
+			if r := &results[i]; random.IntN(2) == 0 {
+				r.Log.Last++
+				revisions = append(revisions, *r)
+			}
+		}
+		testkit.Must(t, store.Write(t.Context(), revisions))
+	}
+
+	onDisk := func(canary string) bool {
+		main, err := os.ReadFile(path)
+		testkit.Must(t, err)
+		wal, err := os.ReadFile(path + "-wal")
+		testkit.Must(t, err)
+		return bytes.Contains(append(main, wal...), []byte(canary[:12]))
+	}
+	erased := 0
+	for _, canary := range canaries {
+		if !onDisk(canary) {
+			t.Fatal("a session that was not erased is not on disk")
+		}
+		n, err := store.Erase(t.Context(), events.Digest("s"+canary))
+		testkit.Must(t, err)
+		if erased += n; onDisk(canary) {
+			t.Error("an erased session is still on disk")
+		}
+	}
+	db := plain(t, path)
+	if left := number(t, db, "SELECT count(*) FROM postings"); erased != len(results) || left != 0 {
+		t.Errorf("erased %d turns of %d, and %d pieces of the index are left", erased, len(results), left)
+	}
+	if number(t, db, "SELECT integrity_check = 'ok' FROM pragma_integrity_check") != 1 {
+		t.Error("the database is damaged")
+	}
+}
+
+func Example() {
+	ctx := context.Background()
+	dir, err := os.MkdirTemp("", "spanloom")
+	if err != nil {
+		panic(err)
+	}
+	defer os.RemoveAll(dir)
+	store, err := sqlite.Open(ctx, filepath.Join(dir, "traces.db"))
+	if err != nil {
+		panic(err)
+	}
+	defer store.Close()
+
+	results := new(sinktest.Generator).Batch(10)
+	if err := store.Write(ctx, results); err != nil {
+		panic(err)
+	}
+	page, err := store.Find(ctx, sinks.Query{Session: results[0].Session})
+	fmt.Println(len(page.Summaries), err)
+	// Output: 5 <nil>
+}
