@@ -93,6 +93,7 @@ const (
 	ContentType = "application/x-protobuf"
 	GRPCService = "opentelemetry.proto.collector.trace.v1.TraceService"
 	GRPCMethod  = "Export"
+	GRPCPath    = "/" + GRPCService + "/" + GRPCMethod
 )
 
 // Our exporter marks its requests with ExporterHeader, and our receiver refuses them with LoopMessage.
