@@ -3,6 +3,7 @@ package natsd
 
 import (
 	"cmp"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -18,7 +19,9 @@ import (
 type Config struct {
 	Dir    string
 	Listen string // host:port; port 0 picks a free one.
-	Token  string // Required of clients, if set.
+	TLS    *tls.Config
+	// Admit, if set, says what a client with this token may do; a nil *Access admits it to nothing.
+	Admit func(token string) *Access
 	// SyncAlways syncs each write before it is acknowledged. Otherwise the
 	// server syncs every second, and a power cut can take that second.
 	SyncAlways bool
@@ -35,12 +38,16 @@ func Start(cfg Config) (*Server, error) {
 	if err != nil || portErr != nil {
 		return nil, fmt.Errorf("NATS address %q must be host:port", cfg.Listen)
 	}
-	s, err := server.NewServer(&server.Options{
-		ServerName: "spanloom", Host: host, Port: cmp.Or(port, server.RANDOM_PORT), Authorization: cfg.Token, NoSigs: true,
+	options := &server.Options{
+		ServerName: "spanloom", Host: host, Port: cmp.Or(port, server.RANDOM_PORT), TLSConfig: cfg.TLS, NoSigs: true,
 		JetStream: true, StoreDir: cfg.Dir, SyncInterval: time.Second, SyncAlways: cfg.SyncAlways,
 		// The streams have their own caps. The server's would follow the free disk, and refuse a restart when that has shrunk.
 		JetStreamMaxStore: math.MaxInt64 / 2, JetStreamMaxMemory: 64 << 20,
-	})
+	}
+	if cfg.Admit != nil {
+		options.CustomClientAuthentication = admitter(cfg.Admit)
+	}
+	s, err := server.NewServer(options)
 	if err != nil {
 		return nil, fmt.Errorf("embedded NATS: %w", err)
 	}
@@ -66,6 +73,21 @@ func Start(cfg Config) (*Server, error) {
 func (s *Server) Stop() {
 	s.Shutdown()
 	s.WaitForShutdown()
+}
+
+// Access lists the subjects that a client may use.
+type Access struct{ Publish, Subscribe []string }
+
+type admitter func(token string) *Access
+
+func (admit admitter) Check(client server.ClientAuthentication) bool {
+	access := admit(client.GetOpts().Token)
+	if access != nil {
+		client.RegisterUser(&server.User{Permissions: &server.Permissions{
+			Publish: &server.SubjectPermission{Allow: access.Publish}, Subscribe: &server.SubjectPermission{Allow: access.Subscribe},
+		}})
+	}
+	return access != nil
 }
 
 // logger passes on the server's warnings, and keeps it from ending the process.

@@ -88,12 +88,12 @@ func (a *Assembler) close(t *turn) {
 	}
 	if news {
 		if before != nil {
-			result.Replaces = &before.Summary
+			result.Replaces, result.Changes = &before.Summary, changes(before.Spans, result.Spans)
 		}
 		if a.config.Observe != nil {
 			a.config.Observe(&result)
 		}
-		a.judge(t, &result, before)
+		a.judge(t, &result)
 		a.ready.Results = append(a.ready.Results, result)
 		t.prior = outcomeOf(&result.Summary)
 	} else {
@@ -113,7 +113,7 @@ func (a *Assembler) drop(t *turn) {
 }
 
 // judge gives the result its verdict and, if it is to carry them, its spans.
-func (a *Assembler) judge(t *turn, result *trace.Result, before *trace.Trace) {
+func (a *Assembler) judge(t *turn, result *trace.Result) {
 	b := &a.builder
 	b.judge(a.config.Sampler)
 	// Once kept, always kept; and only a reason better than chance changes the weight.
@@ -125,9 +125,9 @@ func (a *Assembler) judge(t *turn, result *trace.Result, before *trace.Trace) {
 	if b.trace.Kept || a.config.AllSpans {
 		b.loadPayloads()
 		result.Spans = slices.Clone(b.trace.Spans)
-		if before != nil && t.prior.verdict.Kept {
-			result.Changes = changes(before.Spans, result.Spans)
-		}
+	}
+	if !t.prior.verdict.Kept {
+		result.Changes = nil // No earlier result carried spans.
 	}
 	b.trace.Revision = result.Revision
 	result.Summary = b.trace.Summary

@@ -98,11 +98,16 @@ const (
 	codeInsufficientResources = 10023
 )
 
+// IsFull reports whether err says that a stream, or the server's disk, has no room.
+func IsFull(err error) bool {
+	api, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && (api.ErrorCode == codeStoreFailed || api.ErrorCode == codeInsufficientResources)
+}
+
 func explain(err error) error {
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok && (api.ErrorCode == codeStoreFailed || api.ErrorCode == codeInsufficientResources) {
-		return fmt.Errorf("%w (%s)", ErrFull, api.Description)
-	}
 	switch {
+	case IsFull(err):
+		return fmt.Errorf("%w (%w)", ErrFull, err)
 	case errors.Is(err, jetstream.ErrNoStreamResponse), errors.Is(err, nats.ErrNoResponders), errors.Is(err, jetstream.ErrStreamNotFound):
 		return ErrNoLog
 	case errors.Is(err, nats.ErrReconnectBufExceeded):

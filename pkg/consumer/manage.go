@@ -1,0 +1,122 @@
+package consumer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/spanloom/spanloom/pkg/bus"
+)
+
+// ErrNotFound says that no feed has the name.
+var ErrNotFound = errors.New("no consumer has that name")
+
+// Info is how a feed is doing.
+type Info struct {
+	Name string `json:"name"`
+	Of   string `json:"of"` // "results" or "events".
+	// Pending counts the messages that it has not handled; each holds many items.
+	Pending uint64 `json:"pending"`
+	// Lag is the age of the oldest of those.
+	Lag time.Duration `json:"lag_ns"`
+	// Attached says that some process is asking for its messages or holds some.
+	Attached bool `json:"attached"`
+	// Gap is what retention took from it and it has not yet caught up on.
+	Gap Gap `json:"gap,omitzero"`
+}
+
+func streams(b *bus.Bus) map[string]bus.Stream {
+	return map[string]bus.Stream{"results": b.Traces(), "events": b.Events()}
+}
+
+// List returns every feed, the pipeline's own stores and exporters among them, by name.
+func List(ctx context.Context, b *bus.Bus) ([]Info, error) {
+	list := []Info{}
+	for of, stream := range streams(b) {
+		feeds, err := durables(ctx, b, stream)
+		if err != nil {
+			return nil, err
+		}
+		for _, feed := range feeds {
+			oldest, err := oldestUnhandled(ctx, stream, feed)
+			if err != nil {
+				return nil, err
+			}
+			note, err := readGap(ctx, b, stream, feed.Name)
+			if err != nil {
+				return nil, err
+			}
+			info := Info{
+				Name: feed.Name, Of: of, Pending: feed.NumPending + uint64(feed.NumAckPending),
+				Attached: feed.NumWaiting > 0 || feed.NumAckPending > 0, Gap: note.Gap,
+			}
+			if oldest.Seq > 0 {
+				info.Lag = max(feed.TimeStamp.Sub(oldest.Time.Time()), 0)
+			}
+			list = append(list, info)
+		}
+	}
+	slices.SortFunc(list, func(a, b Info) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Of, b.Of)) })
+	return list, nil
+}
+
+// Remove deletes the feeds of that name, with their place in the stream. Stop
+// their processes first, or they will make them anew.
+func Remove(ctx context.Context, b *bus.Bus, name string) error {
+	if err := CheckName(name); err != nil {
+		return err
+	}
+	result := ErrNotFound
+	for _, stream := range streams(b) {
+		err := b.JS.DeleteConsumer(ctx, stream.Name, name)
+		if errors.Is(err, jetstream.ErrConsumerNotFound) {
+			continue
+		}
+		var note gapNote
+		if err == nil {
+			note, err = readGap(ctx, b, stream, name)
+		}
+		if err == nil && note.Gap != (Gap{}) {
+			err = note.replace(ctx, b, Gap{})
+		}
+		if err != nil {
+			return fmt.Errorf("remove consumer %s: %w", name, err)
+		}
+		result = nil
+	}
+	return result
+}
+
+func durables(ctx context.Context, b *bus.Bus, s bus.Stream) (feeds []*jetstream.ConsumerInfo, err error) {
+	stream, err := b.JS.Stream(ctx, s.Name)
+	if err != nil {
+		return nil, fmt.Errorf("list the consumers of %s: %w", s.Name, err)
+	}
+	list := stream.ListConsumers(ctx)
+	for info := range list.Info() {
+		if info.Config.Durable != "" {
+			feeds = append(feeds, info)
+		}
+	}
+	return feeds, list.Err()
+}
+
+func filterOf(feed *jetstream.ConsumerInfo) string { return cmp.Or(feed.Config.FilterSubject, ">") }
+
+// oldestUnhandled returns the zero position for a feed that has handled everything.
+func oldestUnhandled(ctx context.Context, stream bus.Stream, feed *jetstream.ConsumerInfo) (bus.Position, error) {
+	from := feed.AckFloor.Stream + 1
+	if feed.NumAckPending == 0 { // A feed that started late has no acknowledgements for what came before.
+		from = feed.Delivered.Stream + 1
+	}
+	m, err := stream.Next(ctx, filterOf(feed), from)
+	if errors.Is(err, bus.ErrNoMessage) {
+		err = nil
+	}
+	return m.Position, err
+}
