@@ -1,0 +1,128 @@
+package tracer
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/spanloom/spanloom/pkg/bus"
+	"github.com/spanloom/spanloom/pkg/events"
+)
+
+// Pauses between tries to publish.
+const (
+	minBackoff = 5 * time.Millisecond
+	maxBackoff = 500 * time.Millisecond
+)
+
+// sender does all that is kept off the agent's goroutines: it judges, masks, encodes and publishes.
+type sender struct {
+	*Config
+	queue *queue
+	bus   *bus.Bus
+
+	calls  []*node
+	events []events.Event
+}
+
+func (s *sender) run(ctx context.Context) {
+	defer s.bus.Close()
+	defer s.queue.alarm.Stop()
+	var r round
+	// Nothing is taken during an outage, so the oldest events are still the first to be shed.
+	for retry(ctx, s.bus.Conn.IsConnected) {
+		s.judgeCalls()
+		if s.queue.take(&r) {
+			s.send(ctx, &r)
+			continue
+		}
+		select {
+		case <-s.queue.alarm.C:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// judgeCalls looks at tool calls while they linger, so that a destructive one is sent at once.
+func (s *sender) judgeCalls() {
+	s.calls = s.queue.lend(s.calls[:0])
+	for _, n := range s.calls {
+		if s.judge(n); n.Risk == events.Destructive {
+			s.queue.expedite(n)
+		}
+	}
+	clear(s.calls)
+}
+
+func (s *sender) judge(n *node) {
+	n.input.settle(&n.Inputs, &n.InputSize)
+	n.input, n.unjudged = asJSON, false
+}
+
+func (s *sender) send(ctx context.Context, r *round) {
+	frames := make([]bus.Frame, 0, len(r.batches))
+	for i := range r.batches {
+		b := &r.batches[i]
+		s.prepare(b)
+		frames = append(frames, bus.Frames(b.to.key, s.events)...)
+		clear(s.events)
+	}
+	delivered := retry(ctx, func() bool {
+		if !s.bus.Conn.IsConnected() {
+			return false // The connection reports its own, better reason.
+		}
+		err := s.bus.Publish(ctx, frames)
+		s.report(err)
+		return err == nil
+	})
+	if delivered {
+		s.queue.settle(r)
+	}
+}
+
+// prepare leaves the batch in s.events, fit to be published.
+func (s *sender) prepare(b *batch) {
+	s.events = s.events[:0]
+	for _, report := range b.reports {
+		s.events = append(s.events, *report)
+	}
+	for _, n := range b.nodes {
+		if n.unjudged {
+			s.judge(n)
+		}
+		n.input.settle(&n.Inputs, &n.InputSize)
+		n.output.settle(&n.Outputs, &n.OutputSize)
+		s.events = append(s.events, n.Event)
+	}
+	var plain, masked *events.Source
+	for i := range s.events {
+		e := &s.events[i]
+		if e.Source != plain {
+			plain, masked = e.Source, s.Redactor.Source(e.Source)
+		}
+		e.Source = nil // Masked once for all the events that share it.
+		s.Capture.Apply(e)
+		s.Redactor.Event(e)
+		e.Session, e.Source = b.to.session, masked
+	}
+}
+
+func (s *sender) report(err error) {
+	if s.queue.setErr(err) {
+		s.Log.Warn("spanloom: cannot publish events; queueing them and trying again", "nats", bus.SafeURL(s.Bus.URL), "error", err)
+	}
+}
+
+// retry calls try, with growing pauses, until it succeeds or ctx ends.
+func retry(ctx context.Context, try func() bool) bool {
+	for pause := minBackoff; ctx.Err() == nil; pause = min(2*pause, maxBackoff) {
+		if try() {
+			return true
+		}
+		select {
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-ctx.Done():
+		}
+	}
+	return false
+}
