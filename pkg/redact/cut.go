@@ -6,6 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -105,7 +106,7 @@ func appendCut(dst []byte, value string, room int) []byte {
 }
 
 type member struct {
-	key, value string // The key comes with its colon, and is empty in an array.
+	key, value string // The key is empty in an array.
 	size       int
 }
 
@@ -113,22 +114,25 @@ type member struct {
 // left, so that a path survives beside a huge content. Members that find no room are dropped from the end.
 func appendMembers(dst []byte, container string, room int) []byte {
 	room -= cutRoom + len("{}")
-	members, rest, room := fittingMembers(container, room)
+	members, lost, room := fittingMembers(container, room)
 	most := fairShare(members, room)
 	dst = append(dst, container[0])
 	for _, m := range members {
-		if dst = append(dst, m.key...); m.size <= most {
+		if m.key != "" {
+			dst = append(append(dst, m.key...), ':')
+		}
+		if m.size <= most {
 			dst = append(dst, m.value...)
 		} else {
 			dst = appendCut(dst, m.value, most)
 		}
 		dst = append(dst, ',')
 	}
-	if rest != "" {
+	if lost > 0 {
 		if container[0] == '{' {
 			dst = append(dst, `"…":`...)
 		}
-		dst = append(dst, events.Quote(cutMark(chars(rest)))...)
+		dst = append(dst, events.Quote(cutMark(lost))...)
 	} else if len(members) > 0 {
 		dst = dst[:len(dst)-1]
 	}
@@ -136,27 +140,21 @@ func appendMembers(dst []byte, container string, room int) []byte {
 }
 
 // fittingMembers returns the leading members that can each have a useful share,
-// the text of the others, and the room that is left for values.
-func fittingMembers(s string, room int) (members []member, rest string, forValues int) {
+// the characters of the others, and the room that is left for values.
+func fittingMembers(container string, room int) (members []member, lost, forValues int) {
 	least, promised := max(minShare, min(share, room/4)), 0
-	for i := jsonSpace.skip(s, 1); i < len(s)-1; {
-		var m member
-		from := i
-		if s[0] == '{' {
-			i = endOfValue(s, i)
-			m.key = s[from:i] + ":"
-			i = jsonSpace.skip(s, jsonSpace.skip(s, i)+1)
+	for key, value := range rawjson.Members(container) {
+		size, fixed := chars(value), len(",")
+		if key != "" {
+			fixed += chars(key) + len(":")
 		}
-		end := endOfValue(s, i)
-		m.value, m.size = s[i:end], chars(s[i:end])
-		fixed := chars(m.key) + len(",")
-		if promised += min(m.size, least); promised+fixed > room {
-			return members, s[from : len(s)-1], room
+		if promised += min(size, least); lost > 0 || promised+fixed > room {
+			lost += fixed + size
+			continue
 		}
-		members, room = append(members, m), room-fixed
-		i = jsonSpace.skip(s, jsonSpace.skip(s, end)+1)
+		members, room = append(members, member{key, value, size}), room-fixed
 	}
-	return members, "", room
+	return members, lost, room
 }
 
 // fairShare returns the largest size that, as a cap on every member, lets them all fit.

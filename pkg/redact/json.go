@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -68,7 +69,7 @@ func (w *walker) value(level secrecy, key string, depth int) bool {
 		if depth < maxDepth && level < secret {
 			return w.container(level, key, depth)
 		}
-		if w.at = endOfValue(w.text, from); level < secret {
+		if w.at = rawjson.End(w.text, from); level < secret {
 			w.put(from, cutMark(chars(w.text[from:w.at])))
 			return true
 		}
@@ -240,29 +241,6 @@ func (w *walker) digits() bool {
 	from := w.at
 	w.at = digit.skip(w.text, from)
 	return w.at > from
-}
-
-// endOfValue skips the JSON value at i without checking it. It stops at the end of s at the latest.
-func endOfValue(s string, i int) int {
-	for depth := 0; i < len(s); i++ {
-		switch s[i] {
-		case '"':
-			for i = jsonStop.until(s, i+1); i < len(s) && s[i] != '"'; i = jsonStop.until(s, i+2) {
-			}
-		case '{', '[':
-			depth++
-		case '}', ']':
-			depth--
-		default:
-			if depth == 0 {
-				return (word | dot | base64Mark).skip(s, i+1)
-			}
-		}
-		if depth == 0 {
-			return min(i+1, len(s))
-		}
-	}
-	return len(s)
 }
 
 // buffer holds an unescaped string, so that searching one allocates nothing.

@@ -1,6 +1,10 @@
 package redact
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/spanloom/spanloom/internal/rawjson"
+)
 
 // This file finds the secrets in free text that a name before them gives away.
 
@@ -104,7 +108,7 @@ func value(s string, from int) (f finding, bare bool) {
 	case '"', '\'', '`':
 		return finding{from: open + 1, to: closingQuote(s, open+1, c, open-from)}, false
 	case '{', '[':
-		return finding{from: from, to: endOfValue(s, open)}, false
+		return finding{from: from, to: rawjson.End(s, open)}, false
 	}
 	to := bareEnd(s, from)
 	switch strings.ToLower(s[from:min(to, from+8)]) {

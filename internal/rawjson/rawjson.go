@@ -1,0 +1,93 @@
+// Package rawjson steps through JSON text without checking or copying it, for
+// the packages that agents link and that therefore do without a JSON parser.
+// On text that is not JSON its results mean nothing, but it never fails.
+package rawjson
+
+import (
+	"encoding/json"
+	"iter"
+	"strings"
+)
+
+// End returns the end of the value that begins at i, or at the latest the end of s.
+func End(s string, i int) int {
+	for depth := 0; i < len(s); i++ {
+		switch s[i] {
+		case '"':
+			i = closingQuote(s, i)
+		case '{', '[':
+			depth++
+		case '}', ']':
+			depth--
+		default:
+			if depth == 0 {
+				for i++; i < len(s) && s[i] > ' ' && s[i] != ',' && s[i] != '}' && s[i] != ']'; {
+					i++
+				}
+				return i
+			}
+		}
+		if depth <= 0 {
+			return min(i+1, len(s))
+		}
+	}
+	return len(s)
+}
+
+func closingQuote(s string, i int) int {
+	for {
+		n := strings.IndexByte(s[i+1:], '"')
+		if n < 0 {
+			return len(s)
+		}
+		i += n + 1
+		if escapes := i - len(strings.TrimRight(s[:i], `\`)); escapes%2 == 0 {
+			return i
+		}
+	}
+}
+
+// Members yields the keys and values of an object, or the items of an array
+// with empty keys, as they are written, quotes included.
+func Members(s string) iter.Seq2[string, string] {
+	return func(yield func(key, value string) bool) {
+		i := skip(s, 0)
+		if i == len(s) || s[i] != '{' && s[i] != '[' {
+			return
+		}
+		isObject := s[i] == '{'
+		for i = skip(s, i+1); i < len(s) && s[i] != '}' && s[i] != ']'; {
+			key := ""
+			if isObject {
+				key = s[i:End(s, i)]
+				i = skip(s, i+len(key))
+			}
+			end := End(s, i)
+			if !yield(key, s[i:end]) {
+				return
+			}
+			i = skip(s, end)
+		}
+	}
+}
+
+// skip passes over white space and separators.
+func skip(s string, i int) int {
+	for i < len(s) && (s[i] <= ' ' || s[i] == ',' || s[i] == ':') {
+		i++
+	}
+	return i
+}
+
+// Text returns what a string holds, and any other value as it is written.
+func Text(value string) string {
+	if len(value) < 2 || value[0] != '"' {
+		return value
+	}
+	if !strings.Contains(value, `\`) {
+		return value[1 : len(value)-1]
+	}
+	var text string
+	_ = json.Unmarshal([]byte(value), &text) // A broken string holds nothing.
+	return text
+}

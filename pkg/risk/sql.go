@@ -1,0 +1,81 @@
+package risk
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/spanloom/spanloom/pkg/events"
+)
+
+var (
+	statements = index(map[events.Risk]string{
+		events.Destructive: "delete drop truncate",
+		events.Write:       "insert update merge replace create alter grant revoke",
+		events.Read:        "select show describe explain",
+	})
+	// What may stand between a statement's verb and its object.
+	sqlFillers = strings.Fields("from into table database schema view index if not exists only or replace ignore unique temp temporary")
+)
+
+// sql rates each statement, and those nested in brackets, by its verb.
+func (f *finding) sql(text string) {
+	tokens := sqlTokens(text)
+	for i, token := range tokens {
+		risk := statements[token.lower]
+		if risk == 0 || i > 0 && !strings.Contains(";()", tokens[i-1].text) && tokens[i-1].lower != "analyze" {
+			continue
+		}
+		rest := tokens[i+1 : min(i+64, len(tokens))]
+		if end := slices.IndexFunc(rest, is(";")); end >= 0 {
+			rest = rest[:end]
+		}
+		switch {
+		case len(rest) > 0 && rest[0].text == "(" && risk != events.Read: // A function, as in TRUNCATE(1.5, 0).
+			continue
+		case token.lower == "alter" && slices.ContainsFunc(rest, is("drop")):
+			risk = events.Destructive
+		case risk == events.Read:
+			from := slices.IndexFunc(rest, is("from"))
+			if from < 0 {
+				from = len(rest)
+			}
+			rest = rest[from:]
+		}
+		for len(rest) > 0 && slices.Contains(sqlFillers, rest[0].lower) {
+			rest = rest[1:]
+		}
+		if f.note(risk); len(rest) > 0 && rest[0].text != "(" {
+			f.note(risk, unquoter.Replace(rest[0].text))
+		}
+	}
+}
+
+var unquoter = strings.NewReplacer(`"`, "", "`", "", "[", "", "]", "")
+
+type sqlToken struct{ text, lower string }
+
+func is(word string) func(sqlToken) bool { return func(t sqlToken) bool { return t.lower == word } }
+
+// sqlTokens returns words, brackets and semicolons, without comments and literals.
+func sqlTokens(s string) (tokens []sqlToken) {
+	for s != "" {
+		switch c := s[0]; {
+		case strings.HasPrefix(s, "--"):
+			_, s, _ = strings.Cut(s, "\n")
+		case strings.HasPrefix(s, "/*"):
+			_, s, _ = strings.Cut(s, "*/")
+		case c == '\'':
+			_, s, _ = strings.Cut(s[1:], "'")
+		case c <= ' ' || c == ',':
+			s = s[1:]
+		default:
+			n := strings.IndexAny(s, " \t\r\n;(),'/")
+			if n < 0 {
+				n = len(s)
+			}
+			n = max(n, 1)
+			tokens, s = append(tokens, sqlToken{s[:n], strings.ToLower(s[:n])}), s[n:]
+		}
+	}
+	return tokens
+}
