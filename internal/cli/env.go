@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	"github.com/spanloom/spanloom/internal/program"
+	"github.com/spanloom/spanloom/internal/render"
 	"github.com/spanloom/spanloom/pkg/bus"
 )
 
@@ -25,6 +26,8 @@ type Env struct {
 	Token  string `placeholder:"TOKEN" help:"A bearer token, if the service wants one."`
 	CA     string `name:"ca" placeholder:"FILE" help:"The authorities to trust for https, as PEM."`
 	JSON   bool   `name:"json" help:"Print JSON."`
+
+	Output render.Flags `embed:""`
 
 	Context         context.Context `kong:"-"`
 	program.Streams `kong:"-"`
@@ -59,8 +62,8 @@ func (e *Env) Post(path string, request, answer any) error {
 	return e.Do(e.Context, http.MethodPost, path, bytes.NewReader(body), answer)
 }
 
-// Do sends a body of JSON or JSON Lines to target, a path with its query. It decodes
-// a 2xx answer into answer unless that is nil, and returns any other as a *StatusError.
+// Do sends a body to target, a path with its query: as JSON, unless the body has a ContentType
+// method. It decodes a 2xx answer into answer unless that is nil, and returns any other as a *StatusError.
 func (e *Env) Do(ctx context.Context, method, target string, body io.Reader, answer any) error {
 	if err := e.prepare(); err != nil {
 		return err
@@ -70,6 +73,9 @@ func (e *Env) Do(ctx context.Context, method, target string, body io.Reader, ans
 		return errors.New("--server must be a URL such as http://127.0.0.1:4418")
 	}
 	req.Header.Set("Content-Type", "application/json")
+	if typed, ok := body.(interface{ ContentType() string }); ok {
+		req.Header.Set("Content-Type", typed.ContentType())
+	}
 	if e.Token != "" {
 		req.Header.Set("Authorization", "Bearer "+e.Token)
 	}
@@ -85,7 +91,7 @@ func (e *Env) Do(ctx context.Context, method, target string, body io.Reader, ans
 	if resp.StatusCode/100 != 2 {
 		var failure struct{ Error string }
 		_ = json.NewDecoder(io.LimitReader(resp.Body, 1<<16)).Decode(&failure) // A proxy may answer in HTML.
-		return &StatusError{resp.StatusCode, cmp.Or(failure.Error, bus.SafeURL(e.Server)+" answered "+resp.Status)}
+		return &StatusError{resp.StatusCode, cmp.Or(render.Text(failure.Error), bus.SafeURL(e.Server)+" answered "+resp.Status)}
 	}
 	if answer == nil {
 		_, err = io.Copy(io.Discard, resp.Body)

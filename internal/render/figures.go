@@ -15,7 +15,6 @@ import (
 
 // Cost prints tokens and money by group, or a comparison.
 func (p *Printer) Cost(c *answer.Cost) {
-	p.Notef("Turns that began %s%s.", p.Window(c.Window), wrapped(", at the prices of ", c.PricesDate, ""))
 	figures, cells := []Column{
 		{Title: "CALLS", Right: true}, {Title: "INPUT", Right: true}, {Title: "CACHE READ", Right: true, Drop: 1},
 		{Title: "CACHE WRITE", Right: true, Drop: 3}, {Title: "OUTPUT", Right: true}, {Title: "REASONING", Right: true, Drop: 4},
@@ -52,6 +51,9 @@ func (p *Printer) Cost(c *answer.Cost) {
 	p.Table(append(columns, figures...), append(rows, NewRow(total...)))
 	if c.Before != nil {
 		p.usageChange(c.Total.Before, &c.Total.Spending)
+	}
+	if c.PricesDate != "" {
+		p.Notef("The price table is of %s.", c.PricesDate)
 	}
 	if len(c.UnpricedModels) > 0 {
 		unpriced, models := c.Total.Unpriced, slices.Clone(c.UnpricedModels)
@@ -110,10 +112,9 @@ func (p *Printer) usageChange(before, now *answer.Spending) {
 // Stats prints figures, with the limit busiest tools and models.
 func (p *Printer) Stats(s *answer.Stats, limit int) {
 	if s.Turns == 0 {
-		p.Paragraph(Plain.Textf("No turns began %s.", p.Window(s.Window)))
+		p.Paragraph(Plain.Of("No turns."))
 		return
 	}
-	p.Notef("Turns that began %s.", p.Window(s.Window))
 	var statuses []string
 	for _, status := range slices.Sorted(maps.Keys(s.Statuses)) {
 		statuses = append(statuses, number(s.Statuses[status])+" "+status.String())
@@ -161,7 +162,9 @@ func (p *Printer) series(s *answer.Stats) {
 		{"turns", func(x *answer.Point) (float64, string) { return float64(x.Turns), number(x.Turns) }},
 		{"error rate", func(x *answer.Point) (float64, string) { return *cmp.Or(x.ErrorRate, new(0.0)), percent(x.ErrorRate) }},
 		{"latency p95", func(x *answer.Point) (float64, string) { return float64(x.Latency.P95), Duration(x.Latency.P95) }},
-		{"iter. p95", func(x *answer.Point) (float64, string) { return float64(x.Iterations.P95), number(int(x.Iterations.P95)) }},
+		{"iter. p95", func(x *answer.Point) (float64, string) {
+			return float64(x.Iterations.P95), number(int(x.Iterations.P95))
+		}},
 		{"tokens", func(x *answer.Point) (float64, string) { return float64(x.Tokens), short(x.Tokens) }},
 	} {
 		peak, peakText := 0.0, ""

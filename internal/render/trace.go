@@ -16,6 +16,7 @@ import (
 func (p *Printer) Trace(t *answer.Trace, options TreeOptions) {
 	p.summary(&t.Summary)
 	switch {
+	case options.NoVerdict:
 	case t.Status == events.Running:
 		p.Field("verdict", Plain.Of("none yet: assembled from the log, as it stands"))
 	case t.FromLog:

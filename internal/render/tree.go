@@ -16,6 +16,8 @@ import (
 type TreeOptions struct {
 	All   bool          // Fold nothing, however many spans there are.
 	Under events.SpanID // Only this span and what is beneath it.
+	// NoVerdict is for a trace that was not judged by the service's rules.
+	NoVerdict bool
 }
 
 // A tree of more than foldAbove spans shows its first and last, the slowest,
@@ -62,7 +64,9 @@ func choose(nodes []node, levels int) {
 	for _, notable := range []func(*node) bool{
 		func(n *node) bool { return n.Status == events.Error },
 		func(n *node) bool { return n.Risk == events.Destructive },
-		func(n *node) bool { return n.Status != events.OK && n.Status != events.Error || n.Flags&^trace.Inferred != 0 },
+		func(n *node) bool {
+			return n.Status != events.OK && n.Status != events.Error || n.Flags&^trace.Inferred != 0
+		},
 	} {
 		var found []int
 		for i := range nodes {

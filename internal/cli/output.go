@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/spanloom/spanloom/internal/answer"
+	"github.com/spanloom/spanloom/internal/render"
+	"github.com/spanloom/spanloom/pkg/sinks"
+)
+
+// Print writes an answer: as JSON with --json, and else through draw.
+func (e *Env) Print(answer any, draw func(*render.Printer)) error {
+	if e.JSON {
+		enc := json.NewEncoder(render.JSON(e.Stdout))
+		enc.SetEscapeHTML(false)
+		return enc.Encode(answer)
+	}
+	p, err := e.Output.Printer(e.Stdout)
+	if err != nil {
+		return err
+	}
+	draw(p)
+	return p.Flush()
+}
+
+func isNotFound(err error) bool {
+	status, ok := errors.AsType[*StatusError](err)
+	return ok && status.Code == http.StatusNotFound
+}
+
+// orTry adds a hint to the error for something that was not found.
+func orTry(err error, hint string) error {
+	if isNotFound(err) {
+		return fmt.Errorf("%w\nTry: %s", err, hint)
+	}
+	return err
+}
+
+// paging chooses a part of a listing.
+type paging struct {
+	Limit  int    `short:"n" default:"50" placeholder:"N" help:"How many to list (default ${default})."`
+	All    bool   `help:"List them all."`
+	Cursor string `placeholder:"CURSOR" help:"Go on where an earlier listing ended."`
+}
+
+// read fetches pages until the limit is reached. fetch gives how many items there are so far, and its page's end.
+func (p *paging) read(query url.Values, fetch func() (int, answer.Listing, error)) (all answer.Listing, err error) {
+	if p.Limit < 1 {
+		return all, errors.New("--limit must be 1 or more\nTry: --all for no limit")
+	}
+	all.Next = &p.Cursor
+	for have := 0; err == nil && all.Next != nil && (p.All || have < p.Limit); {
+		want := min(p.Limit-have, sinks.MaxLimit)
+		if p.All {
+			want = sinks.MaxLimit
+		}
+		query.Set("limit", strconv.Itoa(want))
+		query.Set("cursor", *all.Next)
+		var page answer.Listing
+		have, page, err = fetch()
+		all.Next, all.Unsearched = page.Next, all.Unsearched+page.Unsearched
+	}
+	return all, err
+}
+
+// footer says what a listing left out.
+func footer(p *render.Printer, l answer.Listing) {
+	if l.Unsearched > 0 {
+		p.Paragraph(render.Yellow.Textf("%s could not be searched in full: sampled out, and no longer whole in the log.", render.Count(l.Unsearched, "turn")))
+	}
+	if l.Next != nil {
+		p.Notef("There may be more: add --all, or --cursor=%s", *l.Next)
+	}
+}
