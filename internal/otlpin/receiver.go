@@ -161,9 +161,6 @@ func (r *Receiver) RegisterGRPC(server *grpc.Server) {
 func (r *Receiver) handleGRPC(_ any, ctx context.Context, read func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC fixes the order.
 	request := new(otlpwire.Raw)
 	if err := read(request); err != nil {
-		if s := status.Convert(err); s.Code() == codes.Internal { // gRPC's word for a message that does not decode.
-			return nil, status.Error(codes.InvalidArgument, s.Message())
-		}
 		return nil, err
 	}
 	export := func(ctx context.Context, _ any) (any, error) {
