@@ -135,8 +135,8 @@ func (p *Payload) Append(list []events.Event, received events.Time, capture reda
 		e.Outputs = p.json("last_assistant_message")
 	case events.SubagentStart, events.SubagentStop:
 		e.Parent, e.CallID, e.Name, e.Outputs = events.SpanID{}, p.text("agent_id"), p.text("agent_type"), p.json("last_assistant_message")
-		if e.Kind == events.SubagentStop && e.Name == "" && p.fields["agent_type"].Exists() {
-			return list // The agent's own summariser, which never started.
+		if p.isSummariser() {
+			return list
 		}
 	case events.PreCompact, events.PostCompact:
 		e.Name, e.Inputs, e.Outputs = "compaction:"+cmp.Or(p.text("trigger"), "auto"), p.json("custom_instructions"), p.json("compact_summary")
@@ -150,6 +150,11 @@ func (p *Payload) Append(list []events.Event, received events.Time, capture reda
 	}
 	capture.Apply(&e)
 	return p.appendLaunched(append(list, e), &e)
+}
+
+// isSummariser reports the stop of one of the agent's own helpers, for which no start is fired.
+func (p *Payload) isSummariser() bool {
+	return p.name() == "SubagentStop" && p.fields["agent_type"].Raw == `""`
 }
 
 func (p *Payload) attrs(keys ...string) (attrs events.Attrs) {
