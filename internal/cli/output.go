@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -16,9 +15,7 @@ import (
 // Print writes an answer: as JSON with --json, and else through draw.
 func (e *Env) Print(answer any, draw func(*render.Printer)) error {
 	if e.JSON {
-		enc := json.NewEncoder(render.JSON(e.Stdout))
-		enc.SetEscapeHTML(false)
-		return enc.Encode(answer)
+		return render.WriteJSON(e.Stdout, answer)
 	}
 	p, err := e.Output.Printer(e.Stdout)
 	if err != nil {

@@ -152,7 +152,8 @@ func (d *decoder) span(message []byte, e *events.Event, reader *dialect.Reader) 
 	var traceID, spanID, parentID []byte
 	var end events.Time
 	o := e.OTel
-	for f := d.Fields(message); f.Next(); {
+	f := d.Fields(message) // Declared in the loop, it would be copied for every field.
+	for f.Next() {
 		switch f.Num {
 		case otlpwire.SpanAttrs:
 			d.attr(&e.Attrs, f.Bytes)

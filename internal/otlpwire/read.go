@@ -37,13 +37,20 @@ func (f *Fields) Text() string { return msgp.UnsafeString(f.Bytes) }
 // Next moves to the next field. It returns false at the end, and after any error.
 func (f *Fields) Next() bool {
 	b := f.rest
-	// Most fields are short strings and messages, with one byte each of tag and length.
-	if len(b) >= 2 && b[0]&0x87 == byte(protowire.BytesType) && b[0] > 7 && b[1] < 0x80 && int(b[1]) <= len(b)-2 {
-		end := 2 + int(b[1])
+	if end := shortField(b); end > 0 {
 		f.Num, f.Int, f.Bytes, f.rest = protowire.Number(b[0]>>3), 0, b[2:end], b[end:]
 		return *f.err == nil
 	}
 	return len(b) > 0 && *f.err == nil && f.next()
+}
+
+// shortField returns the end of the first field if, like most, it is a string
+// or message with one byte each of tag and length. Otherwise it returns 0.
+func shortField(b []byte) int {
+	if len(b) >= 2 && b[0]&0x87 == byte(protowire.BytesType) && b[0] > 7 && b[1] < 0x80 && int(b[1]) <= len(b)-2 {
+		return 2 + int(b[1])
+	}
+	return 0
 }
 
 func (f *Fields) next() bool {
@@ -79,6 +86,12 @@ var ErrTooDeep = errors.New("an attribute nests arrays and maps more than 32 dee
 
 // Attr reads a KeyValue. An array, a map or an empty value becomes JSON.
 func (r *Reader) Attr(message []byte) events.Attr {
+	// Most attributes are a short key and a short string, and reading them is most of the work.
+	if end := shortField(message); end > 0 && message[0]>>3 == AttrKey {
+		if v := message[end:]; isOnly(v, AttrValue) && isOnly(v[2:], ValueString) {
+			return events.String(msgp.UnsafeString(message[2:end]), msgp.UnsafeString(v[4:]))
+		}
+	}
 	key, value := r.pair(message)
 	if f, ok := r.choice(value); ok {
 		if a, ok := scalar(key, &f); ok {
@@ -89,8 +102,12 @@ func (r *Reader) Attr(message []byte) events.Attr {
 	return events.FromJSON(key, events.JSON(r.json))
 }
 
+// isOnly reports whether b is one short field with this number.
+func isOnly(b []byte, num byte) bool { return len(b) > 0 && shortField(b) == len(b) && b[0]>>3 == num }
+
 func (r *Reader) pair(message []byte) (key string, value []byte) {
-	for f := r.Fields(message); f.Next(); {
+	f := r.Fields(message)
+	for f.Next() {
 		switch f.Num {
 		case AttrKey:
 			key = f.Text()

@@ -62,7 +62,7 @@ func (p *Printer) Cost(c *answer.Cost) {
 		}
 		models[0] = cmp.Or(models[0], "a model without a name")
 		p.Paragraph(Yellow.Textf("%s unpriced, for want of usage or of a price: %s.", Count(unpriced, "call"), answer.Beginning(strings.Join(models, ", "))))
-		p.Notef("To price other models, start the assembler with --prices FILE.")
+		p.Notef("To price other models, name a price table under `prices` in the assembler's config.")
 	}
 }
 

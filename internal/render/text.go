@@ -1,6 +1,7 @@
 package render
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"strconv"
@@ -46,6 +47,13 @@ func replaceActing(s string, with func(rune) string) string {
 // JSON returns a writer for whole JSON values. It escapes what JSON lets
 // stand and a terminal would obey, which leaves each value the same.
 func JSON(w io.Writer) io.Writer { return jsonWriter{w} }
+
+// WriteJSON writes a value on one line, through JSON.
+func WriteJSON(w io.Writer, value any) error {
+	enc := json.NewEncoder(JSON(w))
+	enc.SetEscapeHTML(false)
+	return enc.Encode(value)
+}
 
 type jsonWriter struct{ w io.Writer }
 

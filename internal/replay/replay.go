@@ -4,22 +4,20 @@ package replay
 import (
 	"bufio"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 
 	"github.com/spanloom/spanloom/internal/answer"
+	"github.com/spanloom/spanloom/internal/config"
 	"github.com/spanloom/spanloom/internal/history"
 	"github.com/spanloom/spanloom/internal/pricing"
 	"github.com/spanloom/spanloom/internal/program"
 	"github.com/spanloom/spanloom/internal/render"
 	"github.com/spanloom/spanloom/internal/when"
-	"github.com/spanloom/spanloom/pkg/assembler"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/events/eventjson"
-	"github.com/spanloom/spanloom/pkg/redact"
 	"github.com/spanloom/spanloom/pkg/trace"
 )
 
@@ -44,7 +42,7 @@ type command struct {
 	JSON    bool   `name:"json" help:"Print JSON Lines: events as POST /v1/events takes them, or with --tree one trace a line."`
 	Follow  bool   `short:"f" help:"Go on with what arrives. With --tree, print each trace when it ends."`
 	Signals bool   `help:"Also print the pipeline's own events: keepalive, link, keep and end_of_input."`
-	Prices  string `placeholder:"FILE" help:"A price table, in place of the one that ships."`
+	Config  string `placeholder:"FILE" help:"The assembler's config, for its masking, timeouts, sampling rules and prices."`
 
 	Output render.Flags     `embed:""`
 	Bus    program.BusFlags `embed:""`
@@ -77,22 +75,30 @@ func Run(ctx context.Context, args []string, streams program.Streams) error {
 	if err != nil {
 		return &program.UsageError{Command: "replay", Err: err}
 	}
+	settings, err := config.Load(c.Config)
+	if err != nil {
+		return err
+	}
+	parts, err := settings.Parts()
+	if err != nil {
+		return err
+	}
 	b, err := bus.Connect(c.Bus.Config("replay"))
 	if err != nil {
 		return fmt.Errorf("%w\nTry: start `assembler`, or name its bus with --nats", err)
 	}
 	defer b.Close()
 	log := &history.Log{
-		Bus: b, Assembler: assembler.Config{Redactor: redact.Default()},
+		Bus: b, Assembler: parts.Assembler,
 		Warn: func(err error) { fmt.Fprintln(streams.Stderr, "replay:", render.Text(err.Error())) },
 	}
 	lines := bufio.NewWriterSize(streams.Stdout, 64<<10)
-	out := &output{command: &c, printer: printer, json: render.JSON(lines)}
+	out := &output{command: &c, printer: printer, meter: parts.Prices.Meter(), json: lines}
 	flush := func() error { return errors.Join(printer.Flush(), lines.Flush()) }
 
 	selection := history.Selection{Session: c.Session, Trace: c.Trace, Window: window, Follow: c.Follow, Idle: flush}
 	if c.Tree {
-		err = out.traces(ctx, log, selection)
+		err = log.Traces(ctx, selection, out.trace)
 	} else {
 		err = log.Events(ctx, selection, out.event)
 	}
@@ -112,6 +118,7 @@ func Run(ctx context.Context, args []string, streams program.Streams) error {
 type output struct {
 	*command
 	printer *render.Printer
+	meter   *pricing.Meter
 	json    io.Writer
 	count   int
 	day     string
@@ -125,7 +132,7 @@ func (o *output) event(seq uint64, e *events.Event) error {
 		}
 	}
 	if o.count++; o.JSON {
-		return eventjson.Write(o.json, e)
+		return eventjson.Write(render.JSON(o.json), e)
 	}
 	if day := e.Time.Time().In(o.printer.Now.Location()).Format("2006-01-02 MST"); day != o.day {
 		o.printer.Notef("%s", day)
@@ -137,22 +144,14 @@ func (o *output) event(seq uint64, e *events.Event) error {
 	return nil
 }
 
-func (o *output) traces(ctx context.Context, log *history.Log, selection history.Selection) error {
-	prices, err := pricing.Load(o.Prices)
-	if err != nil {
-		return err
+func (o *output) trace(t *trace.Trace) error {
+	priced := answer.NewTrace(t, o.meter)
+	if o.count++; o.JSON {
+		return render.WriteJSON(o.json, &priced)
 	}
-	meter, enc := prices.Meter(), json.NewEncoder(o.json)
-	enc.SetEscapeHTML(false)
-	return log.Traces(ctx, selection, func(t *trace.Trace) error {
-		priced := answer.NewTrace(t, meter)
-		if o.count++; o.JSON {
-			return enc.Encode(&priced)
-		}
-		if o.count > 1 {
-			o.printer.Line()
-		}
-		o.printer.Trace(&priced, render.TreeOptions{All: true, NoVerdict: true})
-		return o.printer.Flush()
-	})
+	if o.count > 1 {
+		o.printer.Line()
+	}
+	o.printer.Trace(&priced, render.TreeOptions{All: true, NoVerdict: true})
+	return o.printer.Flush()
 }

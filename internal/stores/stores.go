@@ -3,7 +3,7 @@ package stores
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spanloom/spanloom/pkg/sinks"
@@ -11,11 +11,7 @@ import (
 	"github.com/spanloom/spanloom/pkg/sinks/sqlite"
 )
 
-// ErrBadURL says that a URL names no kind of store, so trying again cannot help.
-// It does not repeat the URL, which may hold a password.
-var ErrBadURL = errors.New("a store's URL must be sqlite:PATH, postgres://HOST/DATABASE, mongodb://HOST/DATABASE or memory:, with its colon")
-
-// Open opens a store. Its errors show no password.
+// Open opens a store. Its errors show no password. Trying again may help, unless the error is sinks.ErrBadURL.
 func Open(ctx context.Context, url string) (sinks.Store, error) {
 	scheme, rest, found := strings.Cut(url, ":")
 	path := strings.TrimPrefix(rest, "//")
@@ -25,7 +21,7 @@ func Open(ctx context.Context, url string) (sinks.Store, error) {
 	case scheme == "memory" && found && path == "":
 		return memory.New(memory.Config{}), nil
 	}
-	return nil, ErrBadURL
+	return nil, fmt.Errorf("%w: want sqlite:PATH, memory:, postgres://HOST/DATABASE or mongodb://HOST/DATABASE", sinks.ErrBadURL)
 }
 
 // opened keeps a nil pointer from becoming a store that is not nil.

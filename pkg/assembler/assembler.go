@@ -90,15 +90,11 @@ func (a *Assembler) Skip(seq uint64) { a.cursor = max(a.cursor, seq) }
 // at. Call it only when that is known, never by a local clock: a backlog or an
 // outage must not time anything out.
 func (a *Assembler) Advance(at events.Time) {
-	step := at.Sub(a.logTime)
-	if step <= 0 {
-		if step < -time.Minute { // A new leader's clock. Waiting for it to catch up would stop time.
-			a.logTime = at
-		}
-		return
+	// A large step back is a new leader's clock. Waiting for it to catch up would stop time.
+	if step := at.Sub(a.logTime); step > 0 || step < -time.Minute {
+		a.logTime = at
+		a.now += max(min(step, maxStep), 0)
 	}
-	a.logTime = at
-	a.now += min(step, maxStep)
 	for len(a.timers) > 0 && a.timers[0].due <= a.now {
 		a.review(heap.Pop(&a.timers).(*turn))
 	}

@@ -12,6 +12,9 @@ import (
 // ErrNotFound says that a store has nothing under an id.
 var ErrNotFound = errors.New("not found")
 
+// ErrBadURL is wrapped by the error for a store's URL that is malformed, so that trying again cannot help.
+var ErrBadURL = errors.New("bad store URL")
+
 // ErrBadQuery is wrapped by the error for a query with a malformed cursor or id prefix.
 var ErrBadQuery = errors.New("bad query")
 

@@ -13,7 +13,7 @@ import (
 // repeat, or was assembled after the log lost the beginning, and may only add
 // spans, errors or the verdict to keep.
 func Merge(stored, next *Trace) (merged Trace, changed bool) {
-	if next.Log != stored.Log && next.Log.Covers(stored.Log) && noWorse(next, stored) {
+	if supersedes(next, stored) {
 		merged, changed = *next, true
 		if stored.Kept && !next.Kept {
 			merged.Verdict, merged.Spans = stored.Verdict, stored.Spans
@@ -36,6 +36,12 @@ func Merge(stored, next *Trace) (merged Trace, changed bool) {
 	merged.Revision = max(next.Revision, stored.Revision+1)
 	merged.Log, merged.Logged = stored.Log.Join(next.Log), max(stored.Logged, next.Logged)
 	return merged, true
+}
+
+// supersedes reports whether a was assembled from all the events of b, and more of the
+// log. Positions alone do not show that, since a log that is made anew uses them again.
+func supersedes(a, b *Trace) bool {
+	return a.Log != b.Log && a.Log.Covers(b.Log) && a.Events >= b.Events && (a.ErrorCount > 0 || b.ErrorCount == 0)
 }
 
 // noWorse reports whether a knows at least as much of the turn as b.

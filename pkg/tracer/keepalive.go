@@ -87,5 +87,8 @@ func (t *Tracer) keepAlive(ctx context.Context) {
 			}
 		}
 		watches = slices.DeleteFunc(watches, func(w watch) bool { return w.due.IsZero() })
+		if len(watches) < cap(watches)/4 {
+			watches = append([]watch(nil), watches...)
+		}
 	}
 }

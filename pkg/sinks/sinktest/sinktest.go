@@ -125,7 +125,7 @@ func (f *fixture) check(q sinks.Query) int {
 		}
 		left := len(want) - len(found)
 		if len(page.Summaries) != min(left, size) || (page.Next != "") != (left > size) {
-			f.Fatalf("%.300v: a page of %d with next %q, when %d turns are left", q, len(page.Summaries), page.Next, left)
+			f.Fatalf("%+v: a page of %d with next %q, when %d turns are left", q, len(page.Summaries), page.Next, left)
 		}
 		if found, paged.Cursor = append(found, page.Summaries...), page.Next; page.Next == "" {
 			break
@@ -145,7 +145,7 @@ func (f *fixture) check(q sinks.Query) int {
 func (f *fixture) expect(n int, q sinks.Query) {
 	f.Helper()
 	if got := f.check(q); got != n {
-		f.Fatalf("%.300v matches %d turns, want %d", q, got, n)
+		f.Fatalf("%+v matches %d turns, want %d", q, got, n)
 	}
 }
 

@@ -8,6 +8,15 @@ import (
 // Tombstones are the sessions that a store refuses.
 type Tombstones map[events.SessionDigest]bool
 
+// NewTombstones returns the set of some sessions.
+func NewTombstones(sessions []events.SessionDigest) Tombstones {
+	erased := Tombstones{}
+	for _, session := range sessions {
+		erased[session] = true
+	}
+	return erased
+}
+
 // Update is what one batch says of one trace.
 type Update struct {
 	ID    events.TraceID

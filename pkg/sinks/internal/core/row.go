@@ -5,10 +5,8 @@ package core
 
 import (
 	"cmp"
-	"crypto/rand"
 	"fmt"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/klauspost/compress/s2"
@@ -97,15 +95,4 @@ func Expiry(cutoffs sinks.Cutoffs) map[Class]events.Time {
 		before[Notable] = cutoffs.Notable
 	}
 	return before
-}
-
-// NewID returns an id for a new store, fit for the name of a consumer.
-func NewID() string { return strings.ToLower(rand.Text()[:16]) }
-
-// CheckVersion refuses a schema that a later release wrote.
-func CheckVersion(found, latest int) error {
-	if found > latest {
-		return fmt.Errorf("the store's schema has version %d and this release knows up to %d: upgrade", found, latest)
-	}
-	return nil
 }

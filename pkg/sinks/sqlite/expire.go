@@ -2,11 +2,9 @@ package sqlite
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"slices"
 
-	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sinks"
 	"github.com/spanloom/spanloom/pkg/sinks/internal/core"
 )
@@ -75,50 +73,4 @@ func (c *conn) shrinkIndex() bool {
 	}
 	c.rewrite(all[from : i+1])
 	return true
-}
-
-// Erase implements sinks.Store. Once it returns nil, the bytes of the
-// session's turns are overwritten, in the database and in its write-ahead log.
-func (s *Store) Erase(ctx context.Context, session events.SessionDigest) (int, error) {
-	n := 0
-	err := s.update(ctx, func(c *conn) {
-		c.exec("INSERT OR IGNORE INTO erased (session) VALUES (?)", session[:])
-		for _, s := range c.segments() {
-			entries := c.lookUp(&s, termKey(core.SessionTerm(session)))
-			for _, e := range entries {
-				seq := s.first + e.offset()
-				if _, summary := c.turn(seq); summary != nil && events.Digest(summary.Session) == session {
-					n += c.exec("DELETE FROM turns WHERE seq = ?", seq)
-					s.deleted++
-				}
-			}
-			if len(entries) > 0 { // A hash gives away what can be guessed, so the terms go too.
-				c.rewrite([]segment{s})
-			}
-		}
-	})
-	if err != nil {
-		return 0, err
-	}
-	err = s.exclusively(ctx, func(c *conn) error {
-		return c.patiently(ctx, func() {
-			if c.number("PRAGMA wal_checkpoint(TRUNCATE)") != 0 {
-				c.fail(errBusy)
-			}
-		})
-	})
-	if err != nil {
-		return n, fmt.Errorf("the turns are deleted, but their bytes are not yet overwritten: %w", err)
-	}
-	return n, nil
-}
-
-// Erased implements sinks.Store.
-func (s *Store) Erased(ctx context.Context) (sessions []events.SessionDigest, err error) {
-	err = s.view(ctx, func(c *conn) {
-		for row := range c.rows("SELECT session FROM erased ORDER BY id") {
-			sessions = append(sessions, events.SessionDigest(row.bytes(0)))
-		}
-	})
-	return sessions, err
 }

@@ -1,0 +1,165 @@
+// Package config reads the service's YAML file, and turns it into the parts that it describes.
+package config
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/spanloom/spanloom/pkg/assembler"
+	"github.com/spanloom/spanloom/pkg/redact"
+	"github.com/spanloom/spanloom/pkg/risk"
+	"github.com/spanloom/spanloom/pkg/sampling"
+	"github.com/spanloom/spanloom/pkg/sinks/jsonl"
+	"github.com/spanloom/spanloom/pkg/sinks/otlp"
+)
+
+// Config is the file's content.
+type Config struct {
+	Sampling  Sampling       `yaml:"sampling"`
+	Timeouts  Timeouts       `yaml:"timeouts"`
+	Store     string         `yaml:"store"`
+	Exporters []Exporter     `yaml:"exporters"`
+	Retention Retention      `yaml:"retention"`
+	Limits    Limits         `yaml:"limits"`
+	Bus       Bus            `yaml:"bus"`
+	Masking   redact.Config  `yaml:"masking"`
+	Capture   redact.Capture `yaml:"capture"` // For hooks.
+	Risk      risk.Config    `yaml:"risk"`
+	Prices    string         `yaml:"prices"` // A file that replaces the table that ships.
+
+	path string
+	root yaml.Node // For the lines of errors.
+}
+
+// Sampling adds to the sampler's settings what needs a store.
+type Sampling struct {
+	sampling.Config `yaml:",inline"`
+	// RescueSession keeps a session's earlier turns when one makes a destructive call.
+	RescueSession bool `yaml:"rescue_session"`
+}
+
+// Timeouts are those of assembler.Config.
+type Timeouts struct {
+	Idle  Duration `yaml:"idle"`
+	Quiet Duration `yaml:"quiet"`
+	Grace Duration `yaml:"grace"`
+}
+
+// Exporter is a sink beside the store. It has either OTLP or JSONL.
+type Exporter struct {
+	Name   string        `yaml:"name"`   // Its place in TRACES is kept under this.
+	Filter string        `yaml:"filter"` // A sampling.Condition.
+	OTLP   *otlp.Config  `yaml:"otlp"`
+	JSONL  *jsonl.Config `yaml:"jsonl"`
+}
+
+// Retention says how long things are kept. Zero is for ever.
+type Retention struct {
+	Log         Duration `yaml:"log"`
+	LogSize     Size     `yaml:"log_size"` // Fixed when the log is made; zero takes what it has.
+	LogSubjects int      `yaml:"log_subjects"`
+	Results     Duration `yaml:"results"`
+	ResultsSize Size     `yaml:"results_size"`
+	Traces      Duration `yaml:"traces"`
+	Notable     Duration `yaml:"notable"` // Error traces and those with a destructive call.
+}
+
+// Limits bound memory.
+type Limits struct {
+	Memory Size `yaml:"memory"`
+	Trace  Size `yaml:"trace"`
+}
+
+// Bus holds what is fixed when the streams are made, where zero takes what they have.
+type Bus struct {
+	Partitions int  `yaml:"partitions"`
+	Replicas   int  `yaml:"replicas"`
+	SyncAlways bool `yaml:"sync_always"` // Of the embedded server.
+}
+
+const day = Duration(24 * time.Hour)
+
+// Default returns the settings without a file.
+func Default() *Config {
+	return &Config{
+		Sampling: Sampling{Config: sampling.Config{Rate: 1}, RescueSession: true},
+		Timeouts: Timeouts{Duration(assembler.DefaultIdleTimeout), Duration(assembler.DefaultQuietTimeout), Duration(assembler.DefaultGrace)},
+		Retention: Retention{
+			Log: 7 * day, LogSubjects: 1_000_000, Results: 3 * day, ResultsSize: 2 << 30, Traces: 30 * day, Notable: 180 * day,
+		},
+		Limits: Limits{Memory: 1 << 30, Trace: assembler.DefaultTraceBytes},
+	}
+}
+
+// Load reads a file over the defaults. Without a path it returns the defaults.
+func Load(path string) (*Config, error) {
+	c := Default()
+	if path == "" {
+		return c, nil
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	c.path = path
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	if err = decoder.Decode(c); err == nil {
+		var next yaml.Node
+		if decoder.Decode(&next) == nil && next.Content[0].Tag != "!!null" {
+			err = fmt.Errorf("line %d: a second document begins, and the file can hold only one", next.Line)
+		}
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("%s: %s", path, plain(err))
+	}
+	return c, yaml.Unmarshal(text, &c.root)
+}
+
+var (
+	unknownKey = regexp.MustCompile(`field (.+) not found in type \S+`)
+	// The value is left out, since it may be a secret in the wrong place.
+	wrongType = regexp.MustCompile("cannot unmarshal !!(\\w+)( `.*`)? into (\\S+)")
+	preamble  = regexp.MustCompile(`^yaml: (unmarshal errors:\n\s*)?`)
+	variable  = regexp.MustCompile(`\$\{\w+\}`)
+)
+
+// plain rewrites the YAML library's errors for people who do not know our Go types.
+func plain(err error) string {
+	text := preamble.ReplaceAllString(err.Error(), "")
+	text = unknownKey.ReplaceAllString(text, `unknown key "$1"`)
+	return wrongType.ReplaceAllString(text, "a value of type $1 stands where $3 is expected")
+}
+
+// errorAt adds to err the file and line of the value under a path of keys and indexes.
+func (c *Config) errorAt(err error, path ...any) error {
+	if err == nil || len(c.root.Content) == 0 {
+		return err
+	}
+	node := c.root.Content[0]
+	for _, step := range path {
+		if node = child(node, step); node == nil {
+			return err // It came from a flag.
+		}
+	}
+	return fmt.Errorf("%s: line %d: %w", c.path, node.Line, err)
+}
+
+func child(node *yaml.Node, step any) *yaml.Node {
+	for i, item := range node.Content {
+		if node.Kind == yaml.SequenceNode && step == i {
+			return item
+		}
+		if node.Kind == yaml.MappingNode && i%2 == 0 && step == item.Value {
+			return node.Content[i+1]
+		}
+	}
+	return nil
+}

@@ -1,0 +1,23 @@
+package postgres_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+
+	"github.com/spanloom/spanloom/pkg/events"
+	"github.com/spanloom/spanloom/pkg/sinks"
+	"github.com/spanloom/spanloom/pkg/sinks/postgres"
+)
+
+func Example() {
+	ctx := context.Background()
+	store, err := postgres.Open(ctx, "postgres://spanloom@127.0.0.1:5432/spanloom")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer store.Close()
+
+	page, err := store.Find(ctx, sinks.Query{Status: events.Error, Tool: "Bash"})
+	fmt.Println(len(page.Summaries), err)
+}

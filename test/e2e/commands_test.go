@@ -1,0 +1,83 @@
+package e2e_test
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/charmbracelet/x/ansi"
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/spanloom/spanloom/internal/testkit"
+	"github.com/spanloom/spanloom/internal/testkit/rig"
+	"github.com/spanloom/spanloom/pkg/trace"
+)
+
+var rewriteOutput = flag.Bool("rewrite-output", false, "rewrite testdata/commands/*.txt with what the commands print")
+
+// startIncident starts a service at sample rate 0 that has had four turns:
+// monday reads a wiki page; friday, in the same session, drops a table because
+// a runbook said so; refund fails; and notes is healthy, so it is sampled out.
+func startIncident(t *testing.T, args ...string) *rig.Service {
+	t.Helper()
+	s := rig.Start(t, append([]string{"--sample-rate", "0"}, args...)...)
+	text, err := os.ReadFile("testdata/commands/events.jsonl")
+	testkit.Must(t, err)
+	lines := strings.SplitAfter(string(text), "\n")
+	for _, id := range []string{"monday", "friday", "refund", "notes"} { // One at a time, so that the log's order is fixed.
+		var turn string
+		for _, line := range lines {
+			if strings.Contains(line, `"trace_id":"`+id+`"`) {
+				turn += line
+			}
+		}
+		s.Post(turn)
+		s.Await(id, nil)
+		if id == "friday" {
+			s.Await("monday", func(t *trace.Trace) bool { return t.Kept })
+		}
+	}
+	return s
+}
+
+func TestCommandsFitTheirColumns(t *testing.T) {
+	t.Parallel()
+	s := startIncident(t)
+	cursors := regexp.MustCompile(`--cursor=\S{32}`)
+	for _, width := range []int{80, 160} {
+		var got strings.Builder
+		for _, line := range []string{
+			"traces ls", "traces ls --limit 2 --user u-204 --since 2025-11-01", "traces ls --limit 1",
+			"traces find --text orders_2024", "traces find --text orders_2024 --log",
+			"traces show friday", "traces show refund", "traces show notes", "traces show friday --under call_task", "traces show friday call_drop",
+			"traces why call_drop", "traces why call_rm", "traces why call_note",
+			"traces touched cleanup-41", "traces touched notes-9", "traces touched --target orders_2024 --around 2025-11-07T02:14",
+			"traces cost", "traces cost --by agent,feature", "traces cost --compare --since 2025-11-05 --until 2025-11-08 --service ops",
+			"traces stats", "traces explain friday", "traces explain monday", "traces explain notes", "traces ps",
+			"replay 상담-7731", "replay notes-9 --tree",
+		} {
+			words := append(strings.Fields(line), "--zone", "UTC", "--width", strconv.Itoa(width))
+			run := map[string]func(...string) rig.Output{"traces": s.Traces, "replay": s.Replay}[words[0]]
+			output := run(words[1:]...).OK(t)
+			for printed := range strings.SplitSeq(output, "\n") {
+				if ansi.StringWidth(printed) > width {
+					t.Errorf("%s is wider than %d:\n%s", line, width, printed)
+				}
+			}
+			fmt.Fprintf(&got, "$ %s\n%s\n", line, cursors.ReplaceAllString(output, "--cursor=CURSOR"))
+		}
+		path := fmt.Sprintf("testdata/commands/%d.txt", width)
+		if *rewriteOutput {
+			testkit.Must(t, os.WriteFile(path, []byte(got.String()), 0o600))
+		}
+		want, err := os.ReadFile(path)
+		testkit.Must(t, err)
+		if diff := cmp.Diff(string(want), got.String()); diff != "" {
+			t.Errorf("%s differs (-want +got); -rewrite-output updates it:\n%s", path, diff)
+		}
+	}
+}
