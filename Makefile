@@ -1,0 +1,54 @@
+# Programs that only tests and benchmarks need are kept here, outside the checkout.
+CACHE ?= $(HOME)/.cache/spanloom
+export SPANLOOM_CACHE := $(CACHE)
+
+.PHONY: build run demo test test-services lint bench bench-peers cluster chaos dist clean FORCE
+
+build: ## Build assembler, traces and replay into bin/
+	go build -o bin/ ./cmd/...
+
+run: build ## Run the service until Ctrl-C
+	bin/assembler $(ARGS)
+
+demo: build ## Trace a fleet of example agents, and investigate one
+	go run ./examples/demo -bin bin $(ARGS)
+
+test: ## Every test that needs only Go; RACE=1 adds the race detector
+	SPANLOOM_TEST_RACE=$(RACE) go test $(if $(RACE),-race) -timeout 20m $(ARGS) ./...
+
+test-services: $(CACHE)/bin/jaeger ## Tests against PostgreSQL, MongoDB, Jaeger, promtool, Node and third-party clients
+	go test -tags services -run '^TestServices' -timeout 20m $(ARGS) ./...
+	cd test/peers && go test -timeout 20m $(ARGS) ./...
+
+lint:
+	go vet -tags services ./...
+	golangci-lint run --build-tags services
+	cd test/peers && go vet ./... && golangci-lint run
+
+bench: build ## CPU, rate and memory of the real processes
+	go run ./test/bench -bin bin $(ARGS)
+
+bench-peers: build $(CACHE)/bin/jaeger $(CACHE)/bin/collector ## The same, beside the OpenTelemetry Collector and Jaeger
+	cd test/peers && go run ./versus -bin ../../bin $(ARGS)
+
+cluster: build ## Three NATS nodes and two assemblers on loopback, until Ctrl-C
+	go run ./test/cluster -bin bin $(ARGS)
+
+chaos: build ## Faults under load, checked against what was acknowledged
+	go run ./test/chaos -bin bin $(ARGS)
+
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+dist: ## Static archives in dist/
+	@set -e; for platform in $(PLATFORMS); do \
+	  name=spanloom-$$(echo $$platform | tr / -); echo $$name; \
+	  CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath -ldflags=-s -o dist/$$name/ ./cmd/...; \
+	  cp -R LICENSE README.md CHANGELOG.md docs deploy dist/$$name; \
+	  tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
+	done
+
+clean:
+	rm -rf bin dist
+
+# Go rebuilds a peer only if it has changed.
+$(CACHE)/bin/%: FORCE
+	cd test/tools/$* && GOBIN=$(CACHE)/bin go install tool
