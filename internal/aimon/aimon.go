@@ -67,7 +67,9 @@ func Append(list []events.Event, text []byte, received events.Time) ([]events.Ev
 func translate(flat gjson.Result) []byte {
 	out := make([]byte, 0, len(flat.Raw)+64)
 	out = append(out, '{')
-	put := func(key, raw string) { out = append(append(append(append(out, events.Quote(key)...), ':'), raw...), ',') }
+	put := func(key, raw string) {
+		out = append(append(append(append(out, events.Quote(key)...), ':'), raw...), ',')
+	}
 	putKnown := func(object gjson.Result, names map[string]string) {
 		for key, v := range object.ForEach {
 			if name := names[strings.TrimSuffix(key.Str, "Tokens")]; name != "" {

@@ -109,13 +109,9 @@ func (c *Chain) Commit(ctx context.Context, cursor bus.Position, results []trace
 			n++
 		}
 		record := c.head
-		record.Cursor, record.inline = furthest(record.Cursor, cursor), encodeResults(results[:n])
-		if len(record.inline) > chunkBytes {
-			chunks, err := c.putChunks(ctx, record.inline)
-			if err != nil {
-				return err
-			}
-			record.inline, record.chunks = nil, chunks
+		record.Cursor = furthest(record.Cursor, cursor)
+		if err := c.attach(ctx, &record, results[:n]); err != nil {
+			return err
 		}
 		if err := c.append(ctx, record); err != nil {
 			return err
@@ -123,6 +119,15 @@ func (c *Chain) Commit(ctx context.Context, cursor bus.Position, results []trace
 		results = results[n:]
 	}
 	return nil
+}
+
+// attach puts results in a record, or if they are too large, in chunks that it points to.
+func (c *Chain) attach(ctx context.Context, record *Record, results []trace.Result) (err error) {
+	if record.inline = encodeResults(results); len(record.inline) > chunkBytes {
+		record.chunks, err = c.putChunks(ctx, record.inline)
+		record.inline = nil
+	}
+	return err
 }
 
 // furthest keeps the chain's cursor from going back while a successor reads up to it again.

@@ -26,6 +26,8 @@ type Record struct {
 	Serial   uint64       // Counts the partition's records, across writers.
 	Cursor   bus.Position // How far in the log the owner had read.
 	Snapshot Snapshot     // The latest.
+	// Reissues is when the record that this one stands in for was stored; see Reissue.
+	Reissues events.Time
 
 	// The encoded results stand in the record, or if they are too large, in chunks before it.
 	inline []byte
@@ -67,6 +69,7 @@ func (r *Record) fields(c *wire.Codec) {
 	wire.Int(c, &r.Snapshot.Serial)
 	position(c, &r.Snapshot.Cursor)
 	wire.Int(c, &r.Snapshot.Floor)
+	wire.Int(c, &r.Reissues)
 	c.End(at)
 }
 

@@ -32,13 +32,17 @@ type question struct {
 	Settled uint64 `json:"settled,omitzero"` // Has everything up to here been committed?
 	Open    int    `json:"open,omitzero"`    // List so many open traces.
 
-	from *nats.Msg
+	Forget bool `json:"forget,omitzero"` // Let go of erased sessions, and commit a snapshot without them.
+
+	from      *nats.Msg
+	forgotten int
 }
 
 type answer struct {
 	Record    uint64                `json:"record,omitzero"` // If settled: the record that says so.
 	Open      []assembler.OpenTrace `json:"open,omitzero"`
 	OpenCount int                   `json:"open_count,omitzero"`
+	Forgotten int                   `json:"forgotten,omitzero"` // Open traces.
 }
 
 func (in *Instance) askSubject(partition int) string {
@@ -59,7 +63,7 @@ func (o *owner) listen() (stop func(), err error) {
 
 // answer must come right after a commit.
 func (o *owner) answer(q *question) {
-	a := answer{OpenCount: o.asm.OpenCount()}
+	a := answer{OpenCount: o.asm.OpenCount(), Forgotten: q.forgotten}
 	if q.Open > 0 {
 		a.Open = o.asm.Open(min(q.Open, maxOpenListed))
 	}
@@ -119,14 +123,38 @@ func (in *Instance) Settle(ctx context.Context, frames []bus.Frame) (record uint
 func (in *Instance) Open(ctx context.Context, limit int) (list []assembler.OpenTrace, total int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	questions := map[int]question{}
-	for p := range in.partitions {
-		questions[p] = question{Open: limit}
-	}
-	err = in.askAll(ctx, questions, func(a *answer) bool {
+	err = in.askAll(ctx, in.toEach(question{Open: limit}), func(a *answer) bool {
 		list, total = append(list, a.Open...), total+a.OpenCount
 		return true
 	})
 	slices.SortStableFunc(list, func(a, b assembler.OpenTrace) int { return cmp.Compare(a.Log.First, b.Log.First) })
 	return list[:min(len(list), limit)], total, err
+}
+
+// Forget has every owner read the tombstones, drop what they cover and commit
+// a snapshot. It returns how many open traces went.
+func (in *Instance) Forget(ctx context.Context) (open int, err error) {
+	err = in.askAll(ctx, in.toEach(question{Forget: true}), func(a *answer) bool {
+		open += a.Forgotten
+		return true
+	})
+	return open, err
+}
+
+func (in *Instance) toEach(q question) map[int]question {
+	questions := map[int]question{}
+	for p := range in.partitions {
+		questions[p] = q
+	}
+	return questions
+}
+
+// forget brings the assembler up to date with the tombstones.
+func (o *owner) forget(ctx context.Context) (open int, err error) {
+	err = o.backoff("reading the tombstones").Do(ctx, func() error {
+		_, err := o.in.config.Bus.Tombstones(ctx)
+		return err
+	})
+	open, _ = o.asm.Forget()
+	return open, err
 }

@@ -107,6 +107,9 @@ func (o *owner) claim(ctx context.Context) error {
 		return err
 	}
 	o.asm, o.saved.at = asm, time.Now()
+	if _, err := o.forget(ctx); err != nil {
+		return err
+	}
 	o.log.Debug("claimed the partition", "open", asm.OpenCount(), "took", time.Since(began))
 	o.in.reader.mu.Lock()
 	o.box.read, o.box.known = o.cursor, head.Cursor
@@ -147,6 +150,10 @@ func (o *owner) serve(ctx context.Context, stopping <-chan struct{}) error {
 			q, due = &asked, true
 		}
 		frames, err := o.fold(ctx)
+		if err == nil && q != nil && q.Forget {
+			q.forgotten, err = o.forget(ctx)
+			o.saved.due = true
+		}
 		if err == nil && due {
 			o.tend()
 			err = o.commit(ctx, o.snapshotDue())

@@ -114,10 +114,11 @@ func access(names bus.Names, rights guard.Right) *natsd.Access {
 		a.Publish, a.Subscribe = append(a.Publish, names.In("*")), append(a.Subscribe, names.Subject("ack", ">"))
 	}
 	if rights&guard.Read != 0 {
-		log := names.StreamName("EVENTS")
+		log, notes := names.StreamName("EVENTS"), names.StreamName("NOTES") // A reader needs the tombstones too.
 		for _, api := range []string{"STREAM.INFO.%s", "STREAM.MSG.GET.%s", "DIRECT.GET.%s", "CONSUMER.CREATE.%s.>", "CONSUMER.MSG.NEXT.%s.*"} {
 			a.Publish = append(a.Publish, "$JS.API."+fmt.Sprintf(api, log))
 		}
+		a.Publish = append(a.Publish, "$JS.API.STREAM.MSG.GET."+notes, "$JS.API.DIRECT.GET."+notes)
 		a.Subscribe = append(a.Subscribe, nats.InboxPrefix+">")
 	}
 	return a

@@ -17,13 +17,16 @@ import (
 	"time"
 
 	"github.com/spanloom/spanloom/internal/config"
+	"github.com/spanloom/spanloom/internal/erase"
 	"github.com/spanloom/spanloom/internal/fleet"
 	"github.com/spanloom/spanloom/internal/metrics"
 	"github.com/spanloom/spanloom/internal/program"
 	"github.com/spanloom/spanloom/internal/retention"
 	"github.com/spanloom/spanloom/internal/status"
+	"github.com/spanloom/spanloom/pkg/assembler"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
+	"github.com/spanloom/spanloom/pkg/sinks"
 )
 
 // Shares of the memory budget. The rest is for the embedded server, the store, requests, and garbage.
@@ -43,7 +46,9 @@ type service struct {
 	tls      *tls.Config
 	bus      *bus.Bus
 	natsURL  string
+	id       string // Of the instance.
 	instance *fleet.Instance
+	eraser   *erase.Eraser
 	metrics  *metrics.Metrics
 	reporter *status.Reporter
 	store    atomic.Pointer[openStore] // Nil without one, and until it can be reached.
@@ -88,8 +93,9 @@ func (s *service) run(stopping context.Context) error {
 	if err := s.startSinks(ctx); err != nil {
 		return err
 	}
-	failed := make(chan error, 3)
+	failed := make(chan error, 4)
 	s.work.Go(func() { failed <- s.instance.Run(ctx) })
+	s.work.Go(func() { failed <- s.eraser.Run(ctx, s.id) })
 	s.work.Go(func() { s.trimmer().Run(ctx) })
 	s.serve(servers, failed)
 	defer servers.stop()
@@ -116,23 +122,46 @@ func (s *service) share(part float64) int { return int(part * float64(s.config.L
 // join sets up this process's part of the fleet.
 func (s *service) join(ctx context.Context) (err error) {
 	s.metrics = metrics.New(s.parts.Assembler.Redactor)
-	id := "embedded" // The lock on the data directory makes it unique.
+	s.id = "embedded" // The lock on the data directory makes it unique.
 	if !s.flags.embedded() {
 		host, _ := os.Hostname()
-		id = fmt.Sprintf("%.40s-%s", notInName.ReplaceAllString(host, "-"), strings.ToLower(rand.Text()[:6]))
+		s.id = fmt.Sprintf("%.40s-%s", notInName.ReplaceAllString(host, "-"), strings.ToLower(rand.Text()[:6]))
 	}
+	s.parts.Assembler.Erased = s.bus.Erased
 	assembly, started := s.parts.Assembler, events.At(time.Now())
 	assembly.Memory, assembly.Observe = s.share(openTraceShare), s.metrics.Observe
 	s.instance, err = fleet.New(ctx, fleet.Config{
-		Bus: s.bus, ID: id, Version: program.Version(), Assembler: assembly, InboxBytes: s.share(inboxShare), Log: s.log,
-		Committed: s.metrics.Committed, Broke: s.metrics.Broke,
+		Bus: s.bus, ID: s.id, Version: program.Version(), Assembler: assembly, InboxBytes: s.share(inboxShare), Log: s.log,
+		Broke: s.metrics.Broke,
+		Committed: func(ready *assembler.Ready) {
+			s.metrics.Committed(ready)
+			s.eraser.Late(ready.Erased)
+		},
 		Extra: func() any {
 			return status.Heartbeat{Started: started, Counts: s.metrics.Counts(), Failing: s.failing.all()}
 		},
 	})
 	s.reporter = &status.Reporter{Bus: s.bus, Instance: s.instance, ResultsLimit: int64(s.config.Retention.ResultsSize)}
 	s.metrics.Watch(s.reporter.Report)
+	s.eraser = s.newEraser()
+	if err == nil { // Before anything is served.
+		_, err = s.bus.Tombstones(ctx)
+	}
 	return err
+}
+
+func (s *service) newEraser() *erase.Eraser {
+	cfg := erase.Config{Bus: s.bus, Instance: s.instance, Redactor: s.parts.Assembler.Redactor, Log: s.log}
+	for _, e := range s.config.Exporters {
+		cfg.Exporters = append(cfg.Exporters, e.Name)
+	}
+	cfg.Store = func() (sinks.Store, error) {
+		if open := s.store.Load(); open != nil {
+			return open.Store, nil
+		}
+		return nil, errStoreAway
+	}
+	return erase.New(cfg)
 }
 
 func (s *service) trimmer() *retention.Trimmer {

@@ -40,7 +40,8 @@ type Assembler struct {
 type Ready struct {
 	Results []trace.Result
 	Aside   []Aside
-	Events  int // Folded in since the last Ready.
+	Erased  []uint64 // Frames of erased sessions, which the log should no longer hold.
+	Events  int      // Folded in since the last Ready.
 }
 
 // Aside is a message that could not be decoded.
@@ -70,7 +71,10 @@ func (a *Assembler) Step(m bus.Message) {
 		return
 	}
 	a.Advance(m.Time)
-	a.cursor = m.Seq
+	if a.cursor = m.Seq; a.erasedKey(m.Key()) {
+		a.ready.Erased = append(a.ready.Erased, m.Seq)
+		return
+	}
 	if err := a.route(m); err != nil {
 		a.ready.Aside = append(a.ready.Aside, Aside{m.Seq, a.config.Redactor.Name(m.Key()), err.Error()})
 		return

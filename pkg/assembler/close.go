@@ -77,6 +77,10 @@ func (a *Assembler) review(t *turn) {
 // close turns what the builder holds into a result, unless that would say nothing new.
 func (a *Assembler) close(t *turn) {
 	b := &a.builder
+	if a.erased(b.trace.Session) { // Its key did not tell.
+		a.erase(t)
+		return
+	}
 	result := trace.Result{Trace: b.trace}
 	result.Revision = int(t.prior.revision) + 1
 	var before *trace.Trace

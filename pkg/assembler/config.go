@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/redact"
 	"github.com/spanloom/spanloom/pkg/sampling"
 	"github.com/spanloom/spanloom/pkg/trace"
@@ -36,6 +37,8 @@ type Config struct {
 
 	Sampler  *sampling.Sampler // Default: keep everything.
 	Redactor *redact.Redactor  // Default: redact.Default.
+	// Erased, if set, names the sessions whose events are passed over.
+	Erased func(events.SessionDigest) bool
 	// AllSpans gives results their spans even when the verdict is not to keep them.
 	AllSpans bool
 	// Observe sees each result's spans, kept or not, before their payloads are

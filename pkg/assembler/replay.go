@@ -32,6 +32,9 @@ func NewReplay(cfg Config, only ...events.TraceID) *Replay {
 // once. An error says that the message does not decode; the replay can go on.
 func (r *Replay) Add(m bus.Message) error {
 	r.now = max(r.now, time.Duration(m.Time))
+	if r.erasedKey(m.Key()) {
+		return nil
+	}
 	return r.route(m)
 }
 
@@ -48,7 +51,7 @@ func (r *Replay) Traces(now events.Time) iter.Seq[trace.Trace] {
 			}
 			b.reset()
 			b.gather(&r.router, t, t.log.Last)
-			if b.build(now != 0 && !r.silent(t)); len(b.trace.Spans) == 0 {
+			if b.build(now != 0 && !r.silent(t)); len(b.trace.Spans) == 0 || r.erased(b.trace.Session) {
 				continue
 			}
 			b.judge(r.config.Sampler)

@@ -14,6 +14,7 @@ type AsideNote struct {
 	Key    string      `json:"log_key,omitzero"`
 	Reason string      `json:"reason"`
 	Time   events.Time `json:"time,omitzero"` // Set on reading.
+	Seq    uint64      `json:"-"`             // Likewise.
 }
 
 // SetAside stores a note. By and ID must be subject tokens; a second note with the same two replaces the first.
@@ -31,7 +32,7 @@ func (b *Bus) AsideNotes(ctx context.Context) ([]AsideNote, error) {
 	err := b.Aside().Scan(ctx, ">", 1, End, func(m Message) error {
 		var note AsideNote
 		err := json.Unmarshal(m.Data, &note)
-		note.Time = m.Time
+		note.Time, note.Seq = m.Time, m.Seq
 		notes = append(notes, note)
 		return err
 	})

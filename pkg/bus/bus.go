@@ -49,6 +49,7 @@ type Bus struct {
 	JS   jetstream.JetStream
 
 	partitions atomic.Int64
+	tombstones tombstones
 }
 
 var validPrefix = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,31}$`)
