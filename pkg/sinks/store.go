@@ -15,6 +15,9 @@ var ErrNotFound = errors.New("not found")
 // ErrBadURL is wrapped by the error for a store's URL that is malformed, so that trying again cannot help.
 var ErrBadURL = errors.New("bad store URL")
 
+// ErrNewerSchema is wrapped by the error for a store that a later release wrote.
+var ErrNewerSchema = errors.New("a later release wrote this store")
+
 // ErrBadQuery is wrapped by the error for a query with a malformed cursor or id prefix.
 var ErrBadQuery = errors.New("bad query")
 

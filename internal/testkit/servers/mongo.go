@@ -7,16 +7,22 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 )
 
-// Mongo starts a standalone MongoDB: the program that SPANLOOM_MONGOD names, or else mongod from PATH.
+// Mongo starts a standalone MongoDB: mongod from mongodb/bin in the cache of test programs, or else from PATH.
 func Mongo() (*Server, error) {
-	path, err := exec.LookPath(cmp.Or(os.Getenv("SPANLOOM_MONGOD"), "mongod"))
+	home, _ := os.UserHomeDir()
+	cached := filepath.Join(cmp.Or(os.Getenv("SPANLOOM_CACHE"), filepath.Join(home, ".cache", "spanloom")), "mongodb", "bin", "mongod")
+	path, err := exec.LookPath(cached)
 	if err != nil {
-		return nil, fmt.Errorf("MongoDB is not installed: put mongod in PATH or name it in SPANLOOM_MONGOD: %w", err)
+		path, err = exec.LookPath("mongod")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("MongoDB is not installed as %s: %w", cached, err)
 	}
 	return launch("mongodb://", func(s *Server) error {
 		s.quit = os.Kill

@@ -18,7 +18,7 @@ import (
 	"github.com/spanloom/spanloom/pkg/trace"
 )
 
-func TestMongo(t *testing.T) {
+func TestServicesMongo(t *testing.T) {
 	server := servers.Start(t, servers.Mongo)
 	create := func(t *testing.T) sinktest.Opener {
 		url := server.Database(t) + "?serverSelectionTimeoutMS=2000"

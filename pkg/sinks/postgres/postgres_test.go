@@ -19,7 +19,7 @@ import (
 	"github.com/spanloom/spanloom/pkg/sinks/sinktest"
 )
 
-func TestPostgres(t *testing.T) {
+func TestServicesPostgres(t *testing.T) {
 	server := servers.Start(t, servers.Postgres)
 	create := func(t *testing.T) sinktest.Opener {
 		url := server.Database(t)

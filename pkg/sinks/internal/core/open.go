@@ -4,6 +4,8 @@ import (
 	"crypto/rand"
 	"fmt"
 	"strings"
+
+	"github.com/spanloom/spanloom/pkg/sinks"
 )
 
 // NewID returns an id for a new store, fit for the name of a consumer.
@@ -12,7 +14,7 @@ func NewID() string { return strings.ToLower(rand.Text()[:16]) }
 // CheckVersion refuses a schema that a later release wrote.
 func CheckVersion(found, latest int) error {
 	if found > latest {
-		return fmt.Errorf("the store's schema has version %d and this release knows up to %d: upgrade", found, latest)
+		return fmt.Errorf("%w: its schema has version %d and this release knows up to %d: upgrade", sinks.ErrNewerSchema, found, latest)
 	}
 	return nil
 }
