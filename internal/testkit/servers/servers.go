@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/spanloom/spanloom/internal/testkit"
 )
 
@@ -79,8 +81,17 @@ func (s *Server) Database(t testing.TB) string {
 	return url
 }
 
-// PID returns the id of the server's main process.
-func (s *Server) PID() int { return s.process.Process.Pid }
+// CPU returns the processor time that the server and its children have used. It needs Linux.
+func (s *Server) CPU() (total time.Duration, err error) {
+	const tick = 10 * time.Millisecond
+	all, err := procfs.AllProcs()
+	for _, p := range all {
+		if stat, err := p.Stat(); err == nil && (stat.PID == s.process.Process.Pid || stat.PPID == s.process.Process.Pid) {
+			total += time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * tick
+		}
+	}
+	return total, err
+}
 
 // Resume starts a server after Stop, with its data and on its port, and waits until it answers.
 func (s *Server) Resume() error {

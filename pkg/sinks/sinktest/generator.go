@@ -1,6 +1,7 @@
 package sinktest
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
@@ -14,7 +15,7 @@ import (
 // SpansPerTurn is the size of a generated turn: the root, and four iterations with a model call and two tools each.
 const SpansPerTurn = 17
 
-// Epoch is when the log takes a generator's first turn.
+// Epoch is when the log takes a generator's first turn, by default.
 var Epoch = events.At(time.Date(2027, 1, 2, 0, 0, 0, 0, time.UTC))
 
 // Names that generated turns use.
@@ -31,6 +32,7 @@ type Generator struct {
 	Seed uint64
 	Rate float64       // The share of healthy turns that are kept.
 	Gap  time.Duration // Between turns reaching the log. Default 10 ms.
+	From events.Time   // When the log takes the first turn. Default Epoch.
 
 	made uint64
 }
@@ -48,10 +50,7 @@ func (g *Generator) Batch(n int) []trace.Result {
 // Turn returns the result that comes nth, from 0.
 func (g *Generator) Turn(n uint64) trace.Result {
 	r := rand.New(rand.NewPCG(g.Seed, n*0x9e3779b97f4a7c15))
-	gap := g.Gap
-	if gap == 0 {
-		gap = 10 * time.Millisecond
-	}
+	logged := cmp.Or(g.From, Epoch).Add(time.Duration(n) * cmp.Or(g.Gap, 10*time.Millisecond))
 	session := n / 5
 	source := &events.Source{
 		Agent: Agents[session%uint64(len(Agents))], User: "user-" + strconv.FormatUint(session%5000, 10),
@@ -60,7 +59,7 @@ func (g *Generator) Turn(n uint64) trace.Result {
 	t := trace.Trace{Summary: trace.Summary{
 		Session: fmt.Sprintf("session-%d-%08d", g.Seed, session), Name: source.Agent, Status: events.OK,
 		Agent: source.Agent, User: source.User, Service: source.Service, Environment: source.Environment, Instance: source.Instance,
-		Events: 2 * SpansPerTurn, Revision: 1, Log: trace.Range{First: 10*n + 1, Last: 10*n + 5}, Logged: Epoch.Add(time.Duration(n) * gap),
+		Events: 2 * SpansPerTurn, Revision: 1, Log: trace.Range{First: 10*n + 1, Last: 10*n + 5}, Logged: logged,
 	}}
 	t.Key = t.Session
 	binary.BigEndian.PutUint64(t.ID[:], r.Uint64())
