@@ -11,9 +11,11 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/spanloom/spanloom/internal/erase"
 	"github.com/spanloom/spanloom/internal/history"
 	"github.com/spanloom/spanloom/internal/httpio"
 	"github.com/spanloom/spanloom/internal/pricing"
+	"github.com/spanloom/spanloom/internal/status"
 	"github.com/spanloom/spanloom/pkg/assembler"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/redact"
@@ -23,7 +25,7 @@ import (
 //go:embed openapi.yaml
 var description []byte
 
-// Config gives the API its parts. Bus, Open and Settle are required.
+// Config gives the API its parts. Bus and the functions are required.
 type Config struct {
 	Store     sinks.Reader // Nil if the service has none.
 	Bus       *bus.Bus
@@ -34,6 +36,8 @@ type Config struct {
 	Open func(ctx context.Context, limit int) (list []assembler.OpenTrace, total int, err error)
 	// Settle returns once the effect of frames can be queried in the store.
 	Settle func(ctx context.Context, frames []bus.Frame) error
+	Status func(context.Context) *status.Report
+	Erase  func(context.Context, erase.Request) (*erase.Receipt, error)
 	Log    *slog.Logger // Default slog.Default.
 }
 
@@ -57,7 +61,7 @@ func New(cfg Config) *API {
 // handler returns what to send as JSON. It reads its parameters from the request, and then calls check.
 type handler func(*request) (any, error)
 
-// routes has a GET for each question, and a POST for each change.
+// routes has a GET for each question, and another method for each change: package guard goes by that.
 func (a *API) routes() map[string]handler {
 	return map[string]handler{
 		"GET /api/traces":              a.find,
@@ -69,6 +73,11 @@ func (a *API) routes() map[string]handler {
 		"GET /api/open":                a.open,
 		"GET /api/cost":                a.cost,
 		"GET /api/stats":               a.stats,
+		"GET /api/status":              a.status,
+		"GET /api/aside":               a.aside,
+		"GET /api/consumers":           a.consumers,
+		"DELETE /api/consumers/{name}": a.removeConsumer,
+		"POST /api/erase":              a.erase,
 		"POST /api/keep":               a.keep,
 	}
 }
@@ -96,16 +105,16 @@ func (a *API) Register(mux *http.ServeMux) {
 // failure is an error with the status that it is sent with.
 type failure struct {
 	error
-	status int
+	code int
 }
 
-func failf(status int, format string, args ...any) error {
-	return &failure{fmt.Errorf(format, args...), status}
+func failf(code int, format string, args ...any) error {
+	return &failure{fmt.Errorf(format, args...), code}
 }
 
 func statusOf(err error) int {
 	if f, ok := errors.AsType[*failure](err); ok {
-		return f.status
+		return f.code
 	}
 	if errors.Is(err, sinks.ErrBadQuery) {
 		return http.StatusBadRequest

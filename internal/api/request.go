@@ -110,7 +110,7 @@ func (r *request) number(name string, least, most, otherwise int) int {
 func (r *request) limit(otherwise int) int { return r.number("limit", 1, sinks.MaxLimit, otherwise) }
 
 // offset reads the cursor of a listing that is worked out whole for each page.
-func (r *request) offset() int { return r.number("cursor", 0, math.MaxInt32, 0) }
+func (r *request) offset() int { return r.number("cursor", 0, math.MaxInt/2, 0) }
 
 func nextOffset(offset, total int) *string {
 	if offset >= total {
@@ -129,7 +129,9 @@ func (r *request) body(into any) {
 	if err == nil {
 		dec := json.NewDecoder(body)
 		dec.DisallowUnknownFields()
-		err = dec.Decode(into)
+		if err = dec.Decode(into); err == nil && dec.More() {
+			err = errors.New("it has more than one value")
+		}
 	}
 	if err != nil {
 		r.fail(fmt.Errorf("read the body as JSON: %w", err))

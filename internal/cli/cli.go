@@ -23,18 +23,22 @@ Examples:
 type commands struct {
 	Env
 
-	Ls      lsCmd      `cmd:"" help:"List the latest turns."`
-	Find    findCmd    `cmd:"" help:"Search turns by who, when, what they called, or text."`
-	Show    showCmd    `cmd:"" help:"Draw a turn's tree, or print one span in full."`
-	Why     whyCmd     `cmd:"" help:"Show what led to a call."`
-	Touched touchedCmd `cmd:"" help:"List writes and deletes, of a session or to a target."`
-	Ps      psCmd      `cmd:"" help:"List what is running now, oldest first."`
-	Cost    costCmd    `cmd:"" help:"Sum tokens and money."`
-	Stats   statsCmd   `cmd:"" help:"Show error rates, latencies and loops over time."`
-	Explain explainCmd `cmd:"" help:"Say which rule kept or dropped a trace."`
-	Keep    keepCmd    `cmd:"" help:"Rescue a trace or session from the log, and hold it."`
-	Import  ImportCmd  `cmd:"" help:"Import files of events, hook logs or OTLP."`
-	Hook    HookCmd    `cmd:"" help:"Record one hook of Claude Code or Codex."`
+	Ls        lsCmd        `cmd:"" help:"List the latest turns."`
+	Find      findCmd      `cmd:"" help:"Search turns by who, when, what they called, or text."`
+	Show      showCmd      `cmd:"" help:"Draw a turn's tree, or print one span in full."`
+	Why       whyCmd       `cmd:"" help:"Show what led to a call."`
+	Touched   touchedCmd   `cmd:"" help:"List writes and deletes, of a session or to a target."`
+	Ps        psCmd        `cmd:"" help:"List what is running now, oldest first."`
+	Cost      costCmd      `cmd:"" help:"Sum tokens and money."`
+	Stats     statsCmd     `cmd:"" help:"Show error rates, latencies and loops over time."`
+	Explain   explainCmd   `cmd:"" help:"Say which rule kept or dropped a trace."`
+	Keep      keepCmd      `cmd:"" help:"Rescue a trace or session from the log, and hold it."`
+	Erase     eraseCmd     `cmd:"" help:"Erase a session or a user from every place, for good."`
+	Status    statusCmd    `cmd:"" help:"Say whether the pipeline is healthy."`
+	Aside     asideCmd     `cmd:"" help:"List messages that were set aside, with the reasons."`
+	Consumers consumersCmd `cmd:"" help:"List or remove the pipeline's consumers."`
+	Import    ImportCmd    `cmd:"" help:"Import files of events, hook logs or OTLP."`
+	Hook      HookCmd      `cmd:"" help:"Record one hook of Claude Code or Codex."`
 }
 
 // Run is the traces program.

@@ -23,13 +23,13 @@ func (l *Log) Events(ctx context.Context, sel Selection, visit func(seq uint64, 
 		return err
 	}
 	emit := func(m bus.Message) error {
-		if !sel.Window.Contains(m.Time) {
+		if !sel.Window.Contains(m.Time) || l.erasedKey(m.Key()) {
 			return nil
 		}
 		list, err := l.decode(m)
 		l.passOver(m, err)
 		for i := range list {
-			if e := &list[i]; src.turn == nil || belongs(e, m.Seq, src.turn) {
+			if e := &list[i]; !l.erased(e.Session) && (src.turn == nil || belongs(e, m.Seq, src.turn)) {
 				l.Assembler.Redactor.Event(e)
 				if err := visit(m.Seq, e); err != nil {
 					return err
@@ -54,7 +54,7 @@ func (l *Log) Events(ctx context.Context, sel Selection, visit func(seq uint64, 
 		}
 	}
 	return l.follow(ctx, src.key, x.end, func(m bus.Message) error {
-		if src.links {
+		if src.links && !l.erasedKey(m.Key()) {
 			for _, s := range linksOf(m) {
 				if err := linked.read(ctx, l.Bus, s, emit); err != nil {
 					return err

@@ -22,7 +22,7 @@ var ErrNoEvents = errors.New("the log has no events")
 // Log reads a pipeline's log. It is safe for concurrent use.
 type Log struct {
 	Bus *bus.Bus
-	// Assembler gives timeouts and verdicts. Its Redactor must be set, and masks events too.
+	// Assembler gives timeouts, verdicts and the erased sessions. Its Redactor must be set, and masks events too.
 	Assembler assembler.Config
 	// Warn hears of what a read passed over, such as a message that does not decode. It must be set.
 	Warn func(error)
@@ -58,6 +58,16 @@ func (l *Log) Turn(ctx context.Context, id events.TraceID, key string, stretch t
 		return t, nil
 	}
 	return trace.Trace{}, ErrNoEvents
+}
+
+// erased reports whether a session has a tombstone. Its bytes take a while longer to leave the log.
+func (l *Log) erased(session string) bool {
+	return session != "" && l.Assembler.Erased != nil && l.Assembler.Erased(events.Digest(session))
+}
+
+func (l *Log) erasedKey(key string) bool {
+	session, ok := bus.KeySession(key)
+	return ok && l.Assembler.Erased != nil && l.Assembler.Erased(session)
 }
 
 func (l *Log) passOver(m bus.Message, err error) {
@@ -96,6 +106,9 @@ func (l *Log) extent(ctx context.Context, w when.Window) (extent, error) {
 // gather returns, in log order, the messages under a key up to a sequence
 // number. With links, it adds those of the traces that the key's Link events name.
 func (l *Log) gather(ctx context.Context, key string, last uint64, links bool) (list []bus.Message, err error) {
+	if l.erasedKey(key) {
+		return nil, nil
+	}
 	linked := linker{}
 	var stretches []stretch
 	err = l.Bus.ScanKey(ctx, key, 1, last, func(m bus.Message) error {

@@ -116,8 +116,8 @@ func (p *Printer) Stats(s *answer.Stats, limit int) {
 		return
 	}
 	var statuses []string
-	for _, status := range slices.Sorted(maps.Keys(s.Statuses)) {
-		statuses = append(statuses, number(s.Statuses[status])+" "+status.String())
+	for _, state := range slices.Sorted(maps.Keys(s.Statuses)) {
+		statuses = append(statuses, number(s.Statuses[state])+" "+state.String())
 	}
 	p.Field("turns", Plain.Of(number(s.Turns)+bracket(strings.Join(statuses, ", "))))
 	p.Field("error rate", Plain.Textf("%s (%s)", percent(s.ErrorRate), Count(s.Errors, "error trace")))
@@ -141,7 +141,7 @@ func (p *Printer) Stats(s *answer.Stats, limit int) {
 	id := prefixes(traceDigits, s.Loops, func(l *answer.Loop) events.TraceID { return l.Trace })
 	var rows []Row
 	for _, l := range s.Loops {
-		rows = append(rows, NewRow(id(l.Trace), Plain.Of(number(l.Iterations)), status(l.Status), Plain.Of(l.Agent)))
+		rows = append(rows, NewRow(id(l.Trace), Plain.Of(number(l.Iterations)), statusCell(l.Status), Plain.Of(l.Agent)))
 	}
 	if len(rows) > 0 {
 		p.Line()

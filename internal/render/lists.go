@@ -29,7 +29,7 @@ func (p *Printer) Turns(turns []answer.Found) {
 			Plain.Of(money(t.Money)), kept, Red.Of(t.Error))
 		for _, m := range t.Matches {
 			rows[i].Under = append(rows[i].Under, []Cell{
-				Faint.Of("  └ "), Cyan.Of(m.ID.String() + "  "), status(m.Status), Plain.Of("  " + join(" ", label(m.Type, m.Name), m.Target)),
+				Faint.Of("  └ "), Cyan.Of(m.ID.String() + "  "), statusCell(m.Status), Plain.Of("  " + join(" ", label(m.Type, m.Name), m.Target)),
 			})
 		}
 		if more := t.MatchCount - len(t.Matches); more > 0 {
@@ -77,8 +77,8 @@ func (p *Printer) touches(calls []answer.Touch) {
 		}
 	}
 	p.Table([]Column{
-		{Title: "SPAN"}, {Title: timeTitle}, {Title: "RISK"}, {Title: "OUTCOME"}, {Title: "TOOL", Min: 8}, {Title: "TARGET", Min: 16},
-		{Title: "AGENT", Min: 12, Drop: 1}, {Title: "SESSION", Min: 12, Drop: 2}, {Title: "TRACE", Drop: 3}, {Title: "USER", Min: 10, Drop: 4},
+		{Title: "SPAN"}, {Title: timeTitle}, {Title: "RISK"}, {Title: "OUTCOME"}, {Title: "TOOL", Min: 14}, {Title: "TARGET", Min: 16, Drop: 1, Spill: true},
+		{Title: "AGENT", Min: 12, Drop: 2}, {Title: "SESSION", Min: 12, Drop: 3}, {Title: "TRACE", Drop: 4}, {Title: "USER", Min: 10, Drop: 5},
 	}, rows)
 }
 

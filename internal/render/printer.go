@@ -95,7 +95,7 @@ func (c Cell) cut(width int) Cell {
 }
 
 func (p *Printer) put(c Cell) {
-	if p.colour && c.style != Plain {
+	if p.colour && c.style != Plain && strings.TrimSpace(c.text) != "" {
 		c.text = "\x1b[" + string(c.style) + "m" + c.text + "\x1b[0m"
 	}
 	p.out.WriteString(c.text)
@@ -135,15 +135,23 @@ func (p *Printer) Field(label string, values ...Cell) {
 }
 
 func (p *Printer) hanging(lead, c Cell) {
-	room := max(p.width-lead.width(), minWidth/2)
+	// What a cell begins with, its later lines stand under.
+	rest := strings.TrimPrefix(strings.TrimLeft(c.text, " "), "· ")
+	first := Cell{c.text[:len(c.text)-len(rest)], c.style}
+	if lead.width()+first.width() > p.width/2 {
+		first = Cell{}
+	}
+	c.text = c.text[len(first.text):]
+	room := max(p.width-lead.width()-first.width(), minWidth/2)
 	if len(c.text) > room {
 		// Wrap breaks at every hyphen, which would split the commands that are there to be copied.
 		c.text = strings.ReplaceAll(ansi.Wrap(strings.ReplaceAll(c.text, "-", "\u2011"), room, ""), "\u2011", "-")
 	}
 	for line := range strings.SplitSeq(c.text, "\n") {
 		p.put(lead)
+		p.put(first)
 		p.put(Cell{line, c.style})
 		p.out.WriteByte('\n')
-		lead = spaces(lead.width())
+		lead, first = spaces(lead.width()), spaces(first.width())
 	}
 }

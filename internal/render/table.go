@@ -6,8 +6,9 @@ import "slices"
 type Column struct {
 	Title string
 	Right bool
-	Min   int // The width that it may be cut to. With 0 it is never cut.
-	Drop  int // Where there is no room, the column with the highest Drop goes first. With 0 it stays.
+	Min   int  // The width that it may be cut to. With 0 it is never cut.
+	Drop  int  // Where there is no room, the column with the highest Drop goes first. With 0 it stays.
+	Spill bool // A cell that would be cut or dropped goes whole on a line under its row.
 }
 
 // Row is a row of a table, with lines to print under it.
@@ -34,9 +35,13 @@ func (p *Printer) Table(columns []Column, rows []Row) {
 	for i, c := range columns {
 		titles[i] = Faint.Of(c.Title)
 	}
-	for _, row := range slices.Concat([]Row{{Cells: titles}}, rows) {
+	for n, row := range slices.Concat([]Row{{Cells: titles}}, rows) {
+		var spilt []Cell
 		owed, shown := 0, false // Spaces are printed only when something follows them.
 		for i, c := range row.Cells {
+			if columns[i].Spill && n > 0 && c.width() > widths[i] {
+				spilt, c = append(spilt, c), Cell{}
+			}
 			if widths[i] == 0 {
 				continue
 			}
@@ -54,6 +59,9 @@ func (p *Printer) Table(columns []Column, rows []Row) {
 		}
 		if shown {
 			p.Line()
+		}
+		for _, c := range spilt {
+			p.hanging(Faint.Of("  └ "), c)
 		}
 		for _, line := range row.Under {
 			p.Line(line...)

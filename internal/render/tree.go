@@ -135,7 +135,7 @@ func (p *Printer) tree(spans []trace.Span, options TreeOptions) {
 			}
 			continue
 		}
-		row := NewRow(id(n.ID), spanStyle(n.Span).Of(strings.Join(rails[:level], "")+branch+spanLabel(n.Span)), status(n.Status),
+		row := NewRow(id(n.ID), spanStyle(n.Span).Of(strings.Join(rails[:level], "")+branch+spanLabel(n.Span)), statusCell(n.Status),
 			Plain.Of(Duration(n.Duration())), statusStyle(n.Status).Of(bar(n.Span, start, end, barWidth)), Plain.Of(inOut(n.Usage)))
 		if remark := remark(n.Span); remark.text != "" {
 			lead := strings.Join(rails[:level+1], "")

@@ -175,14 +175,14 @@ func statusStyle(s events.Status) Style {
 	return Yellow
 }
 
-func status(s events.Status) Cell { return statusStyle(s).Of(s.String()) }
+func statusCell(s events.Status) Cell { return statusStyle(s).Of(s.String()) }
 
 // turnStatus also tells of failures under a root that did not fail.
 func turnStatus(s *trace.Summary) Cell {
 	if s.ErrorCount > 0 && s.Status != events.Error {
 		return Red.Textf("%s ✗%d", s.Status, s.ErrorCount)
 	}
-	return status(s.Status)
+	return statusCell(s.Status)
 }
 
 // Digits of an id that a listing shows, unless it takes more to tell its ids apart.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -43,6 +44,7 @@ type Stream struct {
 	Replicas int           `json:"replicas"`
 	Window   time.Duration `json:"window_ns"`     // The age of its oldest message: what retention really holds.
 	Last     events.Time   `json:"last,omitzero"` // When it last took one.
+	Idle     time.Duration `json:"idle_ns"`       // Since then, by the server's clock.
 }
 
 // Instance is one assembler.
@@ -137,6 +139,7 @@ func describe(ctx context.Context, stream bus.Stream) (*Stream, error) {
 	}
 	if s.Messages > 0 {
 		s.Window, s.Last = info.TimeStamp.Sub(info.State.FirstTime), events.At(info.State.LastTime)
+		s.Idle = max(info.TimeStamp.Sub(info.State.LastTime), 0)
 	}
 	return s, nil
 }
@@ -155,17 +158,27 @@ func (r *Report) findProblems() {
 		if in.Breaks > 0 {
 			r.note(fmt.Errorf("instance %s found the log rewound, or trimmed past it; its own log says where", in.ID))
 		}
-		for sink, reason := range in.Failing {
-			r.note(fmt.Errorf("%s cannot write: %s", sink, reason))
+		for _, sink := range slices.Sorted(maps.Keys(in.Failing)) {
+			r.note(fmt.Errorf("%s cannot write: %s", sink, in.Failing[sink]))
 		}
 	}
 	for _, c := range r.Consumers {
 		if c.Gap != (consumer.Gap{}) {
 			r.note(fmt.Errorf("%s fell behind retention at %s and has not caught up", c.Name, c.Gap.From.Time().Format(time.RFC3339)))
+		} else if c.Lag > worryingLag && !c.Attached {
+			r.note(fmt.Errorf("%s is %v behind and nothing is running it; if it is gone for good: traces consumers rm %[1]s", c.Name, c.Lag.Round(time.Second)))
 		} else if c.Lag > worryingLag {
 			r.note(fmt.Errorf("%s is %v behind", c.Name, c.Lag.Round(time.Second)))
 		}
 	}
+}
+
+// Open returns how many traces are open on the instance.
+func (in *Instance) Open() (n int) {
+	for _, p := range in.Partitions {
+		n += p.Open
+	}
+	return n
 }
 
 // Lag returns the lag of the instance's slowest partition.
