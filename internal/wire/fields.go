@@ -2,6 +2,8 @@ package wire
 
 import (
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/tinylib/msgp/msgp"
 )
@@ -15,11 +17,17 @@ type Integer interface {
 func Int[T Integer](c *Codec, v *T) {
 	switch {
 	case c.reading:
-		if c.present() {
+		if lead := c.lead(); lead <= math.MaxInt8 {
+			*v = T(lead)
+			c.pos++
+		} else if lead != nilByte {
 			*v = T(c.readInt())
 		}
 	case *v == 0:
 		c.putNil()
+	case uint64(*v) <= math.MaxInt8:
+		c.buf = append(c.buf, byte(*v))
+		c.wrote()
 	default:
 		c.put(msgp.AppendInt64(c.buf, int64(*v)))
 	}
@@ -29,7 +37,7 @@ func Int[T Integer](c *Codec, v *T) {
 func (c *Codec) Count(n *int64, known *bool) {
 	switch {
 	case c.reading:
-		if c.present() {
+		if c.lead() != nilByte {
 			*n, *known = c.readInt(), true
 		}
 	case *known:
@@ -40,7 +48,7 @@ func (c *Codec) Count(n *int64, known *bool) {
 }
 
 func (c *Codec) readInt() int64 {
-	n, rest, err := msgp.ReadInt64Bytes(c.buf)
+	n, rest, err := msgp.ReadInt64Bytes(c.rest())
 	c.advance(rest, err)
 	return n
 }
@@ -49,26 +57,38 @@ func (c *Codec) readInt() int64 {
 func (c *Codec) String(v *string) {
 	switch {
 	case c.reading:
-		if c.present() {
-			s, rest, err := msgp.ReadStringZC(c.buf)
+		lead := c.lead()
+		if end := c.pos + 1 + int(lead&0x1f); lead&0xe0 == fixStrByte && end <= len(c.buf) {
+			*v, c.pos = msgp.UnsafeString(c.buf[c.pos+1:end]), end
+		} else if lead != nilByte {
+			s, rest, err := msgp.ReadStringZC(c.rest())
 			c.advance(rest, err)
 			*v = msgp.UnsafeString(s)
 		}
 	case *v == "":
 		c.putNil()
 	default:
-		c.put(msgp.AppendString(c.buf, *v))
+		c.PutString(*v)
 	}
+}
+
+// PutString writes text, even if it is empty.
+func (c *Codec) PutString(v string) {
+	if len(v) <= 0x1f {
+		c.buf = append(c.buf, fixStrByte|byte(len(v)))
+		c.buf = append(c.buf, v...)
+	} else {
+		c.buf = msgp.AppendString(c.buf, v)
+	}
+	c.wrote()
 }
 
 // Binary moves a byte string.
 func (c *Codec) Binary(v *[]byte) {
 	switch {
 	case c.reading:
-		if c.present() {
-			b, rest, err := msgp.ReadBytesZC(c.buf)
-			c.advance(rest, err)
-			*v = b
+		if c.lead() != nilByte {
+			*v = c.readBinary()
 		}
 	case len(*v) == 0:
 		c.putNil()
@@ -77,32 +97,41 @@ func (c *Codec) Binary(v *[]byte) {
 	}
 }
 
-// ID moves a byte string of fixed length.
+func (c *Codec) readBinary() []byte {
+	b, rest, err := msgp.ReadBytesZC(c.rest())
+	c.advance(rest, err)
+	return b
+}
+
+// ID moves a byte string of fixed length, up to 255.
 func (c *Codec) ID(id []byte) {
-	if c.reading {
-		var b []byte
-		c.Binary(&b)
-		if len(b) != 0 && len(b) != len(id) {
-			c.Fail(fmt.Errorf("id has %d bytes, want %d", len(b), len(id)))
+	if !c.reading {
+		if slices.ContainsFunc(id, func(b byte) bool { return b != 0 }) {
+			c.buf = append(c.buf, bin8Byte, byte(len(id)))
+			c.put(append(c.buf, id...))
+		} else {
+			c.putNil()
 		}
-		copy(id, b)
 		return
 	}
-	for _, b := range id {
-		if b != 0 {
-			c.put(msgp.AppendBytes(c.buf, id))
-			return
+	lead := c.lead()
+	if end := c.pos + 2 + len(id); lead == bin8Byte && end <= len(c.buf) && int(c.buf[c.pos+1]) == len(id) {
+		copy(id, c.buf[c.pos+2:end])
+		c.pos = end
+	} else if lead != nilByte {
+		b := c.readBinary()
+		if copy(id, b); len(b) != 0 && len(b) != len(id) {
+			c.Fail(fmt.Errorf("id has %d bytes, want %d", len(b), len(id)))
 		}
 	}
-	c.putNil()
 }
 
 // Bool moves a truth value.
 func (c *Codec) Bool(v *bool) {
 	switch {
 	case c.reading:
-		if c.present() {
-			b, rest, err := msgp.ReadBoolBytes(c.buf)
+		if c.lead() != nilByte {
+			b, rest, err := msgp.ReadBoolBytes(c.rest())
 			c.advance(rest, err)
 			*v = b
 		}
@@ -117,8 +146,8 @@ func (c *Codec) Bool(v *bool) {
 func (c *Codec) Float(v *float64) {
 	switch {
 	case c.reading:
-		if c.present() {
-			f, rest, err := msgp.ReadFloat64Bytes(c.buf)
+		if c.lead() != nilByte {
+			f, rest, err := msgp.ReadFloat64Bytes(c.rest())
 			c.advance(rest, err)
 			*v = f
 		}

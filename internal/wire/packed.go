@@ -23,7 +23,7 @@ type packer struct {
 func (c *Codec) Pack(write func(*Codec)) {
 	p := scratch.Get().(*packer)
 	defer scratch.Put(p)
-	p.plain = Codec{buf: p.plain.buf[:0]}
+	p.plain = *Writer(p.plain.buf[:0])
 	write(&p.plain)
 	plain := p.plain.buf
 	if len(plain) >= minPacked {
@@ -57,7 +57,7 @@ func Unpack(field []byte, limit int) *Codec {
 		c.Fail(fmt.Errorf("decompress: %w", err))
 		return c
 	}
-	c.buf, c.at.left = plain, 1
+	*c = *Reader(plain)
 	return c
 }
 

@@ -18,38 +18,45 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/tinylib/msgp/msgp"
 )
 
+// The first bytes of the forms that are common enough to be read in place. The library reads the rest.
 const (
-	nilByte     = 0xc0
-	array16Byte = 0xdc
+	fixArrayByte = 0x90
+	fixStrByte   = 0xa0
+	nilByte      = 0xc0
+	bin8Byte     = 0xc4
+	array16Byte  = 0xdc
 )
 
 // Codec moves fields to or from a buffer. After the first error, every field reads as absent.
 type Codec struct {
 	buf     []byte
+	pos     int // Reading: the offset of the next field.
+	at      Record
 	err     error
 	reading bool
-	at      Record
 }
 
 // Record is the codec's place in a record, held by the caller from Begin to End.
+// It has no more than four fields, so that it travels in registers.
 type Record struct {
-	left  int // Reading: fields not yet read.
-	count int // Writing: fields written.
-	used  int // Writing: fields up to the last that is not zero.
-	head  int // Writing: offset of the array header.
-	end   int // Writing: offset after the last field that is not zero.
+	// next is, reading, how many fields are left, and writing, the number of the next one, from 1.
+	next int
+	used int // Writing: fields up to the last that is not zero.
+	head int // Writing: offset of the array header.
+	end  int // Writing: offset after the last field that is not zero.
 }
 
 // Writer returns a codec that appends to buf.
-func Writer(buf []byte) *Codec { return &Codec{buf: buf} }
+func Writer(buf []byte) *Codec { return &Codec{buf: buf, at: Record{next: 1}} }
 
 // Reader returns a codec that reads one value from data into zero-valued fields.
 // The strings and byte slices it reads point into data, which must never change afterwards.
-func Reader(data []byte) *Codec { return &Codec{buf: data, reading: true, at: Record{left: 1}} }
+func Reader(data []byte) *Codec { return &Codec{buf: data, reading: true, at: Record{next: 1}} }
 
 // Reading reports whether the codec fills fields rather than writes them.
 func (c *Codec) Reading() bool { return c.reading }
@@ -63,7 +70,7 @@ func (c *Codec) Err() error { return c.err }
 // Fail stops a reader with err, unless it is nil or the reader has already failed.
 func (c *Codec) Fail(err error) {
 	if err != nil && c.err == nil {
-		c.err, c.buf = err, nil
+		c.err, c.buf, c.pos = err, nil, 0
 	}
 }
 
@@ -71,12 +78,12 @@ func (c *Codec) Fail(err error) {
 func (c *Codec) Begin() Record {
 	if c.reading {
 		n := c.arrayLen()
-		outer := c.at
-		c.at.left = n
+		outer := Record{next: c.at.next}
+		c.at.next = n
 		return outer
 	}
 	outer := c.at
-	c.at = Record{head: len(c.buf)}
+	c.at = Record{next: 1, head: len(c.buf)}
 	c.buf = append(c.buf, array16Byte, 0, 0)
 	return outer
 }
@@ -84,10 +91,10 @@ func (c *Codec) Begin() Record {
 // End leaves the record that Begin entered.
 func (c *Codec) End(outer Record) {
 	if c.reading {
-		for c.at.left > 0 && c.err == nil {
+		for c.at.next > 0 {
 			c.Raw()
 		}
-		c.at = outer
+		c.at.next = outer.next
 		return
 	}
 	inner := c.at
@@ -98,8 +105,12 @@ func (c *Codec) End(outer Record) {
 		return
 	}
 	binary.BigEndian.PutUint16(c.buf[inner.head+1:], uint16(inner.used))
-	c.put(c.buf[:inner.end])
+	c.buf = c.buf[:inner.end]
+	c.wrote()
 }
+
+// Done reports whether a reader has reached the end of its record, so that the fields to come are all absent.
+func (c *Codec) Done() bool { return c.at.next == 0 }
 
 // Version writes current, or refuses data of a later version. what names the format in the error.
 func (c *Codec) Version(what string, current int) {
@@ -130,7 +141,7 @@ func List[T any](c *Codec, items *[]T, limit int, fields func(*T, *Codec)) {
 			fields(&(*items)[i], c)
 		}
 		c.at = outer
-		c.put(c.buf)
+		c.wrote()
 		return
 	}
 	n := c.arrayLen()
@@ -142,88 +153,124 @@ func List[T any](c *Codec, items *[]T, limit int, fields func(*T, *Codec)) {
 	if first := min(n, 512); cap(list) < first {
 		list = make([]T, 0, first)
 	}
-	outer := c.at
-	for c.at.left = n; c.at.left > 0 && c.err == nil; {
-		var zero T
-		list = append(list, zero)
+	outer := c.at.next
+	for c.at.next = n; c.at.next > 0 && c.err == nil; {
+		list = slices.Grow(list, 1)[:len(list)+1]
+		clear(list[len(list)-1:])
 		fields(&list[len(list)-1], c)
 	}
-	c.at, *items = outer, list
+	c.at.next, *items = outer, list
 }
 
 // Optional moves a record that may be absent.
 func Optional[T any](c *Codec, v **T, fields func(*T, *Codec)) {
-	switch {
-	case c.reading && c.Next() == msgp.NilType:
-		c.present()
-	case c.reading:
-		*v = new(T)
-		fields(*v, c)
-	case *v == nil:
-		c.putNil()
-	default:
-		fields(*v, c)
+	if c.Absent(*v == nil) {
+		return
 	}
+	if c.reading {
+		*v = new(T)
+	}
+	fields(*v, c)
+}
+
+// Absent moves the next field if it is absent, which for a writer is when its value is zero, and reports whether it was.
+func (c *Codec) Absent(zero bool) bool {
+	if !c.reading {
+		if zero {
+			c.putNil()
+		}
+		return zero
+	}
+	if c.at.next > 0 && c.pos < len(c.buf) && c.buf[c.pos] != nilByte {
+		return false
+	}
+	c.lead()
+	return true
 }
 
 // Next returns the type of the field that is about to be read.
 func (c *Codec) Next() msgp.Type {
-	if c.at.left == 0 || c.err != nil {
+	if c.at.next == 0 || c.err != nil {
 		return msgp.NilType
 	}
-	return msgp.NextType(c.buf)
+	return msgp.NextType(c.rest())
 }
 
 // Raw reads the next field without decoding it. It returns nil for an absent field.
 func (c *Codec) Raw() []byte {
-	if !c.present() {
+	if c.lead() == nilByte {
 		return nil
 	}
-	from := c.buf
-	c.advance(msgp.Skip(from))
-	return from[:len(from)-len(c.buf)]
+	from := c.pos
+	if c.advance(msgp.Skip(c.rest())); c.err != nil {
+		return nil
+	}
+	return c.buf[from:c.pos]
 }
 
 // PutRaw writes a field that is already msgpack.
 func (c *Codec) PutRaw(field []byte) { c.put(append(c.buf, field...)) }
 
-// present steps to the next field and reports whether it holds a value to read.
-func (c *Codec) present() bool {
-	if c.at.left == 0 || c.err != nil {
-		return false
+// lead steps to the next field and returns its first byte. For a field that is absent it returns nilByte, and has passed it.
+func (c *Codec) lead() byte {
+	if c.at.next == 0 {
+		return nilByte
 	}
-	c.at.left--
-	if len(c.buf) > 0 && c.buf[0] == nilByte {
-		c.buf = c.buf[1:]
-		return false
+	if c.pos >= len(c.buf) {
+		c.stop()
+		return nilByte
 	}
-	return true
+	c.at.next--
+	lead := c.buf[c.pos]
+	if lead == nilByte {
+		c.pos++
+	}
+	return lead
 }
 
-func (c *Codec) advance(rest []byte, err error) {
-	if err != nil {
-		c.Fail(err)
-		return
+func (c *Codec) stop() {
+	if c.at.next = 0; c.err == nil {
+		c.err = msgp.ErrShortBytes
 	}
-	c.buf = rest
+}
+
+// rest returns what is left to read, for the library.
+func (c *Codec) rest() []byte { return c.buf[c.pos:] }
+
+// advance takes the library's word for how far it has read.
+func (c *Codec) advance(rest []byte, err error) {
+	c.pos = len(c.buf) - len(rest)
+	c.Fail(err)
 }
 
 func (c *Codec) arrayLen() int {
-	if !c.present() {
+	switch lead := c.lead(); {
+	case lead == nilByte:
 		return 0
+	case lead == array16Byte && c.pos+3 <= len(c.buf):
+		c.pos += 3
+		return int(binary.BigEndian.Uint16(c.buf[c.pos-2:]))
+	case lead&0xf0 == fixArrayByte:
+		c.pos++
+		return int(lead & 0x0f)
 	}
-	n, rest, err := msgp.ReadArrayHeaderBytes(c.buf)
+	n, rest, err := msgp.ReadArrayHeaderBytes(c.rest())
 	c.advance(rest, err)
 	return int(n)
 }
 
 func (c *Codec) put(buf []byte) {
 	c.buf = buf
-	c.at.count++
-	c.at.used, c.at.end = c.at.count, len(buf)
+	c.wrote()
+}
+
+// wrote counts a field that is not zero.
+func (c *Codec) wrote() {
+	c.at.used, c.at.end = c.at.next, len(c.buf)
+	c.at.next++
 }
 
 func (c *Codec) putNil() {
 	c.buf = append(c.buf, nilByte)
-	c.at.count++
+	c.at.next++
 }

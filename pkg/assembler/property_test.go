@@ -1,9 +1,7 @@
 package assembler_test
 
 import (
-	"flag"
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 	"time"
@@ -13,16 +11,13 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/spanloom/spanloom/internal/testkit/memlog"
+	"github.com/spanloom/spanloom/internal/testkit/seeded"
 	"github.com/spanloom/spanloom/pkg/assembler"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/trace"
 )
 
-func TestMain(m *testing.M) {
-	// Defaults that the command line can still change.
-	_, _, _ = flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "300"), flag.Set("rapid.nofailfile", "true")
-	os.Exit(m.Run())
-}
+func TestMain(m *testing.M) { seeded.Main(m) }
 
 // drawTurn returns a turn's events, with every sort of damage: lost starts and
 // finishes, missing parents, cycles, conflicts, and times that tie or run backwards.
@@ -84,20 +79,18 @@ func drawTurn(t *rapid.T, name string) (list []events.Event) {
 func drawDelivery(t *rapid.T, list []events.Event) (assembler.Config, func(*pipeline)) {
 	repeats := rapid.SliceOfN(rapid.SampledFrom(list), 0, 5).Draw(t, "repeats")
 	list = rapid.Permutation(slices.Concat(list, repeats)).Draw(t, "order")
-	config := assembler.Config{IdleTimeout: 3 * time.Second, QuietTimeout: 4 * time.Second, Window: rapid.IntRange(1, 3).Draw(t, "window")}
-	started := map[events.TraceID]bool{}
-	for _, e := range list {
-		if e.Kind == events.OnStart && e.Parent.IsZero() {
-			if started[e.Trace] {
-				config.Window = 0 // A forgotten turn that starts and ends again passes for new, and is left to the store's merge.
-			}
-			started[e.Trace] = true
-		}
-	}
+	config := assembler.Config{IdleTimeout: 3 * time.Second, QuietTimeout: 4 * time.Second, Window: rapid.IntRange(0, 3).Draw(t, "window")}
+	seen := map[events.TraceID]bool{}
 	var frames [][]events.Event
 	var pauses []time.Duration
 	for len(list) > 0 {
 		n := rapid.IntRange(1, min(len(list), 6)).Draw(t, "frame")
+		if slices.ContainsFunc(list[:n], func(e events.Event) bool { return e.Kind == events.OnStart && seen[e.Trace] }) {
+			config.Window = 0 // A forgotten turn that then starts and ends passes for new, and is left to the store's merge.
+		}
+		for _, e := range list[:n] {
+			seen[e.Trace] = true
+		}
 		frames, list = append(frames, list[:n]), list[n:]
 		pauses = append(pauses, rapid.SampledFrom([]time.Duration{0, 0, time.Second, 5 * time.Second}).Draw(t, "pause"))
 	}
@@ -162,7 +155,13 @@ func TestASnapshotAnywhereChangesNothing(t *testing.T) {
 		restless.restless = true
 		deliver(steady)
 		deliver(restless)
-		// Traces that wait for their frames may overtake each other.
+		if diff := cmp.Diff(steady.store, restless.store, anyHistory, anyReason); diff != "" {
+			t.Fatal(diff)
+		}
+		// Traces that wait for their frames may overtake each other, and so leave a small window in another order.
+		if config.Window != 0 {
+			return
+		}
 		byTrace := cmpopts.SortSlices(func(a, b trace.Result) bool {
 			return a.ID.String() < b.ID.String() || a.ID == b.ID && a.Log.Last < b.Log.Last
 		})

@@ -211,7 +211,7 @@ func (a *Attr) fields(c *wire.Codec) {
 func (v *Value) write(c *wire.Codec) {
 	switch v.typ {
 	case StringType:
-		wire.Put(c, msgp.AppendString, v.text)
+		c.PutString(v.text)
 	case IntType:
 		wire.Put(c, msgp.AppendInt64, v.Int())
 	case FloatType:

@@ -117,6 +117,10 @@ func (h *Head) fields(c *wire.Codec, source *uint32) {
 	wire.Int(c, &h.Time)
 	c.ID(h.Trace[:])
 	c.ID(h.Span[:])
+	if c.Done() { // As on most closing events.
+		c.End(r)
+		return
+	}
 	c.ID(h.Parent[:])
 	wire.Int(c, source)
 	wire.Int(c, &h.Iteration)
@@ -127,13 +131,15 @@ func (h *Head) fields(c *wire.Codec, source *uint32) {
 	wire.Int(c, &h.Risk)
 	wire.Int(c, &h.Marks)
 	wire.Int(c, &h.Count)
-	h.Usage.Fields(c)
-	c.String(&h.Model)
-	c.String(&h.Provider)
-	c.String(&h.Component)
-	c.String(&h.Feature)
-	wire.Int(c, &h.FirstToken)
-	wire.Int(c, &h.Duration)
+	if !c.Done() { // Mostly for model calls.
+		h.Usage.Fields(c)
+		c.String(&h.Model)
+		c.String(&h.Provider)
+		c.String(&h.Component)
+		c.String(&h.Feature)
+		wire.Int(c, &h.FirstToken)
+		wire.Int(c, &h.Duration)
+	}
 	c.End(r)
 }
 

@@ -153,8 +153,8 @@ func letters(s string) string { return strings.ToLower(separators.Replace(s)) }
 // ParseKind accepts a kind as any source spells it: PRE_TOOL, preTool or
 // PreTool. An unknown kind keeps its spelling.
 func ParseKind(s string) Kind {
-	if _, ok := rules[Kind(s)]; ok {
-		return Kind(s)
+	if known := &slots[Kind(s).slot(&slots)]; known.kind != "" {
+		return known.kind
 	}
 	if kind, ok := spellings[letters(s)]; ok {
 		return kind
@@ -164,8 +164,34 @@ func ParseKind(s string) Kind {
 
 // Rule returns what events of this kind do.
 func (k Kind) Rule() Rule {
-	if rule, ok := rules[k]; ok {
-		return rule
+	if known := &slots[k.slot(&slots)]; known.kind != "" {
+		return known.rule
 	}
 	return Rule{Role: Annotates}
+}
+
+// kindTable holds the rules by a hash of two bytes and the length. Each event is
+// looked up several times, and a map's hashing would be a tenth of assembly.
+type kindTable [256]struct {
+	kind Kind
+	rule Rule
+}
+
+var slots = func() (t kindTable) {
+	for kind, rule := range rules {
+		slot := &t[kind.slot(&t)]
+		slot.kind, slot.rule = kind, rule
+	}
+	return t
+}()
+
+// slot returns where k is, or else an empty place.
+func (k Kind) slot(t *kindTable) (i uint8) {
+	if k != "" {
+		i = uint8(len(k))*37 + k[0]*5 + k[len(k)/2]
+	}
+	for t[i].kind != k && t[i].kind != "" {
+		i++
+	}
+	return i
 }

@@ -30,6 +30,9 @@ func (u Usage) Add(v Usage) Usage {
 
 // Fields lists the wire form.
 func (u *Usage) Fields(c *wire.Codec) {
+	if c.Absent(*u == Usage{}) {
+		return
+	}
 	r := c.Begin()
 	for _, t := range [...]*Tokens{&u.Input, &u.Output, &u.CacheRead, &u.CacheWrite, &u.Reasoning} {
 		n, known := t.N(), t.Known()
