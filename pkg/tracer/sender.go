@@ -57,6 +57,7 @@ func (s *sender) judgeCalls() {
 func (s *sender) judge(n *node) {
 	n.input.settle(&n.Inputs, &n.InputSize)
 	n.input, n.unjudged = asJSON, false
+	s.Risk.Apply(&n.Event)
 }
 
 func (s *sender) send(ctx context.Context, r *round) {

@@ -22,6 +22,7 @@ import (
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/redact"
+	"github.com/spanloom/spanloom/pkg/risk"
 )
 
 // Defaults.
@@ -53,6 +54,8 @@ type Config struct {
 	Capture redact.Capture
 	// Redactor masks every event before it is published. Default redact.Default().
 	Redactor *redact.Redactor
+	// Risk rates tool calls by their names and inputs. Default risk.Default().
+	Risk *risk.Table
 
 	// Linger is how long a session's events wait to share a frame, and so the
 	// most that a killed agent loses. Errors, destructive calls and the end of a turn do not wait.
@@ -130,7 +133,7 @@ func (c *Config) setDefaults() {
 	c.Service = cmp.Or(c.Service, filepath.Base(program))
 	c.Instance = cmp.Or(c.Instance, fmt.Sprintf("%s/%d", host, os.Getpid()))
 	b.Name, b.Prefix = cmp.Or(b.Name, c.Service), cmp.Or(b.Prefix, bus.DefaultPrefix)
-	c.Redactor = cmp.Or(c.Redactor, redact.Default())
+	c.Redactor, c.Risk = cmp.Or(c.Redactor, redact.Default()), cmp.Or(c.Risk, risk.Default())
 	c.Linger = cmp.Or(c.Linger, DefaultLinger)
 	c.Keepalive = cmp.Or(c.Keepalive, DefaultKeepalive)
 	c.QueueBytes = cmp.Or(c.QueueBytes, DefaultQueueBytes)

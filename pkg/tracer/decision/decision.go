@@ -1,6 +1,8 @@
 // Package decision records why an agent made a call. [Prompt] has the model
 // declare its reason before it writes or deletes, [Parse] and [Assign] read the
 // declarations, and [Run] puts one on the tool's span, in every capture mode.
+// A [Gate] asks before a destructive call.
+//
 // A declaration is the model's own claim: evidence, not proof.
 package decision
 
@@ -126,48 +128,4 @@ func riskOf(text string) (risk events.Risk) {
 		risk = max(risk, risks[strings.ReplaceAll(word, "-", "")])
 	}
 	return risk
-}
-
-// Call is a tool call that a model asked for.
-type Call struct {
-	Name      string
-	Arguments string
-}
-
-// Assign returns, for each of a reply's calls, the declaration that the reply made of it, or a zero one.
-func Assign(reply string, calls []Call) []Decision {
-	declared, assigned := Parse(reply), make([]Decision, len(calls))
-	for _, matches := range []func(Decision, Call) bool{
-		func(d Decision, c Call) bool {
-			return d.isOf(c) && d.Target != "" && c.mentions(string(events.Quote(d.Target)))
-		},
-		func(d Decision, c Call) bool { return d.isOf(c) && d.Target != "" && c.mentions(d.Target) },
-		func(d Decision, c Call) bool { return d.isOf(c) && (d.Tool != "" || len(calls) == 1) },
-	} {
-		for i, c := range calls {
-			j := slices.IndexFunc(declared, func(d Decision) bool { return matches(d, c) })
-			if j >= 0 && assigned[i] == (Decision{}) {
-				assigned[i] = declared[j]
-				declared = slices.Delete(declared, j, j+1)
-			}
-		}
-	}
-	return assigned
-}
-
-func (d Decision) isOf(c Call) bool      { return d.Tool == "" || strings.EqualFold(d.Tool, c.Name) }
-func (c Call) mentions(text string) bool { return strings.Contains(c.Arguments, text) }
-
-// Attrs returns the attributes for the start of a tool's span. The risk goes in tracer.Op.
-func (d Decision) Attrs() (attrs []events.Attr) {
-	for _, a := range [...]events.Attr{
-		events.String(events.AttrReason, d.Reason),
-		events.String(events.AttrContextSource, d.ContextSource),
-		events.String(events.AttrTarget, d.Target),
-	} {
-		if a.Value.String() != "" {
-			attrs = append(attrs, a)
-		}
-	}
-	return attrs
 }
