@@ -45,7 +45,8 @@ type Reader interface {
 	// Find returns one page of the turns that match, newest first by Summary.When.
 	Find(ctx context.Context, q Query) (Page, error)
 	// Scan visits every turn that matches, in any order, ignoring the query's
-	// Limit and Cursor. Calls of visit never overlap, and it must not keep the summary.
+	// Limit and Cursor. Calls of visit never overlap, and it must keep neither
+	// the summary nor its lists, whose memory is used again. Its strings may be kept.
 	Scan(ctx context.Context, q Query, visit func(*trace.Summary) error) error
 }
 

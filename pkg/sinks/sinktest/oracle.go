@@ -59,7 +59,7 @@ func matches(q *sinks.Query, t *trace.Trace) bool {
 		q.Tool != "" && !slices.ContainsFunc(t.Tools, func(c trace.ToolCalls) bool { return c.Name == q.Tool }),
 		q.Model != "" && !slices.ContainsFunc(t.Models, func(c trace.ModelCalls) bool { return c.Model == q.Model }),
 		t.Risk < q.MinRisk,
-		t.Duration() < q.MinDuration,
+		q.MinDuration != 0 && t.Duration() < q.MinDuration,
 		t.Usage.Input.N()+t.Usage.Output.N() < q.MinTokens,
 		q.Where != nil && !q.Where(&t.Summary),
 		q.SpanPrefix != "" && !someSpan(func(s trace.Span) bool { return strings.HasPrefix(s.ID.String(), q.SpanPrefix) }),

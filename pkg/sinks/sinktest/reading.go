@@ -135,12 +135,24 @@ func futureStartDoesNotTopTheList(f *fixture) {
 }
 
 func findsTextAsPeopleReadIt(f *fixture) {
-	results := kept(3)
-	results[0].Spans[3].Inputs = `{"a":"\"","path":"C:\\Temp\\caf\u00c9.txt"}`
+	cases := []struct{ inputs, text string }{
+		{`{"a":"\"","path":"C:\\Temp\\caf\u00c9.txt"}`, `c:\temp\café`},
+		{`"make \u0026\u0026 rm"`, "make && rm"},
+		{`"https:\/\/example.com\/A"`, "https://example.com/a"},
+		{`"say \"one\"\ntwo"`, "\"one\"\ntwo"},
+		{`"İSTANBUL"`, "istanbul"},
+		{`"ПРИВЕТ"`, "привет"},
+	}
+	results := kept(len(cases) + 1)
+	for i, c := range cases {
+		results[i].Spans[3].Inputs = events.JSON(c.inputs)
+	}
 	f.write(results...)
-	page, err := f.store().Find(f.Context(), sinks.Query{Text: `c:\temp\café`})
-	f.must(err)
-	f.equal("found", []trace.Summary{results[0].Summary}, page.Summaries)
+	for i, c := range cases {
+		page, err := f.store().Find(f.Context(), sinks.Query{Text: c.text})
+		f.must(err)
+		f.equal("found by "+c.text, []trace.Summary{results[i].Summary}, page.Summaries)
+	}
 }
 
 // Awkward is text that a careless store would choke on, or take for something else.

@@ -133,7 +133,9 @@ func (f *fixture) check(q sinks.Query) int {
 	}
 	f.equal("found", want, found)
 	f.must(f.store().Scan(f.Context(), q, func(s *trace.Summary) error {
-		scanned = append(scanned, *s)
+		own := *s
+		own.Models, own.Tools = slices.Clone(s.Models), slices.Clone(s.Tools)
+		scanned = append(scanned, own)
 		return nil
 	}))
 	slices.SortFunc(scanned, newestFirst)

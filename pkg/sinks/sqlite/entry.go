@@ -23,10 +23,7 @@ type key int64
 
 func termKey(t core.Term) key { return key(t) & (firstTraceKey - 1) }
 
-func traceKeys(id events.TraceID) (whole, prefix key) {
-	w, p := core.TraceTerms(id)
-	return termKey(w) | firstTraceKey, termKey(p)
-}
+func traceKey(id events.TraceID) key { return termKey(core.TraceTerm(id)) | firstTraceKey }
 
 // entry says that a turn has a key. It holds the key, then the turn's offset from the first of its segment.
 type entry uint64

@@ -44,7 +44,7 @@ type finder struct {
 
 // find returns a turn and its sequence number, or zeros.
 func (f *finder) find(id events.TraceID) (int64, core.Row) {
-	whole, _ := traceKeys(id)
+	whole := traceKey(id)
 	for i, n := 0, len(f.segments); i < n; i++ {
 		skip := (f.skip + i) % n
 		s := &f.segments[n-1-skip]
@@ -85,11 +85,10 @@ func (s *Store) search(ctx context.Context, f *core.Filter, offer func(core.Row)
 }
 
 func filterKeys(f *core.Filter) (keys []key) {
-	whole, prefix := traceKeys(events.TraceID(f.Traces.Low))
 	if f.Traces.Digits == 2*len(f.Traces.Low) {
-		keys = append(keys, whole)
-	} else if f.Traces.Digits >= core.TraceDigits {
-		keys = append(keys, prefix)
+		keys = append(keys, traceKey(events.TraceID(f.Traces.Low)))
+	} else if term, ok := f.TracePrefixTerm(); ok {
+		keys = append(keys, termKey(term))
 	}
 	for _, term := range f.Terms {
 		keys = append(keys, termKey(term))

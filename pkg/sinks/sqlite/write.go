@@ -60,7 +60,7 @@ func (w *writer) write(results []trace.Result) int64 {
 	for _, u := range core.Updates(results, w.erased) {
 		var stored core.Row
 		var storedSeq int64
-		if whole, _ := traceKeys(u.ID); w.seen.add(whole) {
+		if w.seen.add(traceKey(u.ID)) {
 			storedSeq, stored = finder.find(u.ID)
 		}
 		t, err := u.Apply(stored)
@@ -134,9 +134,8 @@ func (w *writer) insert(seq int64, t *trace.Trace) {
 }
 
 func (w *writer) index(offset int64, t *trace.Trace) {
-	whole, prefix := traceKeys(t.ID)
-	w.entries = append(w.entries, whole.at(offset), prefix.at(offset))
-	w.terms = core.AppendTerms(w.terms[:0], t)
+	w.entries = append(w.entries, traceKey(t.ID).at(offset))
+	w.terms = core.AppendTerms(core.AppendTracePrefixes(w.terms[:0], t.ID), t)
 	for _, term := range w.terms {
 		w.entries = append(w.entries, termKey(term).at(offset))
 	}

@@ -5,11 +5,9 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
-	"github.com/tidwall/gjson"
 
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sinks"
@@ -25,6 +23,7 @@ type Filter struct {
 
 	query sinks.Query
 	spans Prefix
+	clue  clue // Of the query's text.
 }
 
 // Prefix is the range of ids that begin with some digits.
@@ -66,16 +65,14 @@ func NewFilter(q sinks.Query) (*Filter, error) {
 	}
 	f.InSpans = q.SpanPrefix != "" || len(q.Attrs) > 0 || q.Text != ""
 	f.query.Text = strings.ToLower(q.Text)
-	f.Terms = f.terms()
+	f.clue, f.Terms = clueOf(f.query.Text), f.terms()
 	return f, nil
 }
 
 func (f *Filter) terms() (terms []Term) {
 	q := &f.query
-	if f.spans.Digits == 2*len(f.spans.Low) {
-		terms = append(terms, bySpan.prefix(f.spans.Low, f.spans.Digits))
-	} else if f.spans.Digits >= spanDigits {
-		terms = append(terms, bySpanPrefix.prefix(f.spans.Low, spanDigits))
+	if term, ok := spanPrefixes.narrowest(f.spans); ok {
+		terms = append(terms, term)
 	}
 	if q.Session != "" {
 		terms = append(terms, SessionTerm(events.Digest(q.Session)))
@@ -112,69 +109,15 @@ func (f *Filter) match(row Row, s *trace.Summary, wanted func(*trace.Summary) bo
 	if *s, err = trace.DecodeSummary(row.Summary); err != nil {
 		return false, err
 	}
-	if wanted != nil && !wanted(s) || !f.matchSummary(s) {
+	if wanted != nil && !wanted(s) || !f.query.MatchesSummary(s) {
 		return false, nil
 	}
 	if !f.InSpans {
 		return true, nil
 	}
-	spans, err := row.decodeSpans()
+	ok, err := f.matchSpans(row)
 	if err != nil {
 		return false, fmt.Errorf("trace %s: %w", s.ID, err)
 	}
-	return f.matchSpans(spans), nil
-}
-
-func (f *Filter) matchSummary(s *trace.Summary) bool {
-	q := &f.query
-	is := func(want, have string) bool { return want == "" || want == have }
-	return f.From <= s.When() && s.When() <= f.To && f.Traces.Has(s.ID[:]) &&
-		is(q.Session, s.Session) && is(q.Agent, s.Agent) && is(q.User, s.User) &&
-		is(q.Service, s.Service) && is(q.Environment, s.Environment) &&
-		(q.Status == 0 || q.Status == s.Status || q.Status == events.Error && s.IsError()) &&
-		(q.Kept == nil || *q.Kept == s.Kept) && s.Risk >= q.MinRisk &&
-		(q.Tool == "" || slices.ContainsFunc(s.Tools, func(t trace.ToolCalls) bool { return t.Name == q.Tool })) &&
-		(q.Model == "" || slices.ContainsFunc(s.Models, func(m trace.ModelCalls) bool { return m.Model == q.Model })) &&
-		(q.MinDuration == 0 || s.Duration() >= q.MinDuration) && s.Usage.Input.N()+s.Usage.Output.N() >= q.MinTokens &&
-		(q.Where == nil || q.Where(s))
-}
-
-func (f *Filter) matchSpans(spans []trace.Span) bool {
-	some := func(test func(*trace.Span) bool) bool {
-		for i := range spans {
-			if test(&spans[i]) {
-				return true
-			}
-		}
-		return false
-	}
-	for key, want := range f.query.Attrs {
-		if !some(func(s *trace.Span) bool { v, ok := s.Attrs.Get(key); return ok && v.String() == want }) {
-			return false
-		}
-	}
-	return some(func(s *trace.Span) bool { return f.spans.Has(s.ID[:]) }) &&
-		(f.query.Text == "" || some(func(s *trace.Span) bool { return mentions(string(s.Inputs), f.query.Text) }))
-}
-
-// mentions looks for lower-case text in JSON, both as it is written and as its
-// strings read: people look for C:\tmp and café, not for C:\\tmp and caf\u00e9.
-func mentions(json, text string) bool {
-	if strings.Contains(strings.ToLower(json), text) {
-		return true
-	}
-	if !strings.Contains(json, `\`) {
-		return false
-	}
-	for {
-		quote := strings.IndexByte(json, '"')
-		if quote < 0 {
-			return false
-		}
-		s := gjson.Parse(json[quote:])
-		if strings.Contains(strings.ToLower(s.Str), text) {
-			return true
-		}
-		json = json[quote+len(s.Raw):]
-	}
+	return ok, nil
 }

@@ -57,11 +57,20 @@ func (r *Row) decodeSpans() ([]trace.Span, error) {
 	if len(r.Spans) == 0 {
 		return nil, nil
 	}
-	plain, err := s2.Decode(nil, r.Spans)
+	plain, err := r.plainSpans(nil)
+	if err != nil {
+		return nil, err
+	}
+	return trace.DecodeSpans(plain)
+}
+
+// plainSpans decompresses the spans, into buf if they fit.
+func (r *Row) plainSpans(buf []byte) ([]byte, error) {
+	plain, err := s2.Decode(buf[:cap(buf)], r.Spans)
 	if err != nil {
 		return nil, fmt.Errorf("decompress spans: %w", err)
 	}
-	return trace.DecodeSpans(plain)
+	return plain, nil
 }
 
 // Class says which retention applies to a turn.

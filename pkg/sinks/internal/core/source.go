@@ -2,8 +2,9 @@ package core
 
 import (
 	"context"
-
-	"golang.org/x/sync/errgroup"
+	"runtime"
+	"slices"
+	"sync"
 
 	"github.com/spanloom/spanloom/pkg/sinks"
 	"github.com/spanloom/spanloom/pkg/trace"
@@ -25,61 +26,101 @@ func Find(ctx context.Context, q sinks.Query, source Source) (sinks.Page, error)
 	return p.Page(), nil
 }
 
-// Scan is sinks.Reader.Scan over a source. The source reads ahead on a
-// goroutine of its own, while the caller's decodes and visits.
+// Scan is sinks.Reader.Scan over a source. One goroutine reads chunks of rows, a
+// few decode them, and the caller's runs the caller's code: Where and visit.
 func Scan(ctx context.Context, q sinks.Query, source Source, visit func(*trace.Summary) error) error {
+	where := q.Where
+	q.Where = nil
 	f, err := NewFilter(q)
 	if err != nil {
 		return err
 	}
-	reading, stop := context.WithCancel(ctx)
-	chunks := make(chan []Row, 4)
-	var reader errgroup.Group
-	defer reader.Wait() //nolint:errcheck // On an early return, the reader's error is only that it was stopped.
-	defer stop()
-	reader.Go(func() error {
-		defer close(chunks)
-		return readAhead(reading, f, source, chunks)
+	decoders := min(runtime.GOMAXPROCS(0), 3) // More would wait for the source.
+	s := newScan(f, 4*decoders)
+	ctx, stop := context.WithCancelCause(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop(nil)
+	running.Go(func() {
+		defer close(s.decoded)
+		var decoding sync.WaitGroup
+		defer decoding.Wait()
+		defer close(s.read)
+		for range decoders {
+			decoding.Go(func() { s.decode(stop) })
+		}
+		if err := s.fill(ctx, source); err != nil {
+			stop(err)
+		}
 	})
-	var s trace.Summary
-	for chunk := range chunks {
-		for _, row := range chunk {
-			ok, err := f.match(row, &s, nil)
-			if ok {
-				err = visit(&s)
-			}
-			if err != nil {
-				return err
+	for c := range s.decoded {
+		if ctx.Err() != nil {
+			break
+		}
+		for i := range c.matches {
+			if where == nil || where(&c.matches[i]) {
+				if err := visit(&c.matches[i]); err != nil {
+					return err
+				}
 			}
 		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
+		s.free <- c
 	}
-	return reader.Wait()
+	return context.Cause(ctx)
 }
 
-func readAhead(ctx context.Context, f *Filter, source Source, chunks chan<- []Row) error {
-	const chunkBytes = 256 << 10
-	var chunk []Row
-	size := 0
-	send := func() error {
+// scan passes a few chunks round. Each channel has room for all of them, so no send waits.
+type scan struct {
+	*Filter
+	free, read, decoded chan *chunk
+}
+
+type chunk struct {
+	rows    []Row
+	matches []trace.Summary
+}
+
+func newScan(f *Filter, chunks int) *scan {
+	s := &scan{f, make(chan *chunk, chunks), make(chan *chunk, chunks), make(chan *chunk, chunks)}
+	for range chunks {
+		s.free <- new(chunk)
+	}
+	return s
+}
+
+func (s *scan) fill(ctx context.Context, source Source) error {
+	const chunkBytes = 96 << 10 // Its summaries stay in the processor's cache.
+	c, size := <-s.free, 0
+	err := source(ctx, s.Filter, func(row Row) error {
+		if c.rows, size = append(c.rows, row), size+len(row.Summary)+len(row.Spans); size < chunkBytes {
+			return nil
+		}
+		s.read <- c
 		select {
-		case chunks <- chunk:
-			chunk, size = make([]Row, 0, len(chunk)), 0
+		case c = <-s.free:
+			c.rows, size = c.rows[:0], 0
 			return nil
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-	}
-	err := source(ctx, f, func(row Row) error {
-		if chunk, size = append(chunk, row), size+len(row.Summary)+len(row.Spans); size < chunkBytes {
-			return nil
-		}
-		return send()
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		s.read <- c
 	}
-	return send()
+	return err
+}
+
+func (s *scan) decode(fail func(error)) {
+	for c := range s.read {
+		summaries, n := slices.Grow(c.matches[:0], len(c.rows))[:len(c.rows)], 0
+		for _, row := range c.rows {
+			if ok, err := s.match(row, &summaries[n], nil); err != nil {
+				fail(err)
+			} else if ok {
+				n++
+			}
+		}
+		c.matches = summaries[:n]
+		s.decoded <- c
+	}
 }

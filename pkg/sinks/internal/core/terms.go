@@ -31,18 +31,43 @@ const (
 	byModel
 	byRisk
 	byTrace
-	byTracePrefix
-	bySpan
-	bySpanPrefix
+	byShortTracePrefix
+	byLongTracePrefix
+	byShortSpanPrefix
+	byLongSpanPrefix
 	byAttr
 	byAnything
 )
 
-// How many hex digits of an id are a term. A shorter prefix is so common that it needs no index.
-const (
-	TraceDigits = 3
-	spanDigits  = 4
+// TraceDigits is the length of the shortest prefix of a trace id that is rare enough to need an index.
+const TraceDigits = 3
+
+// prefixes are the lengths, in hex digits and longest first, at which the beginning of an id is a term.
+type prefixes []struct {
+	field
+	digits int
+}
+
+var (
+	tracePrefixes = prefixes{{byLongTracePrefix, 6}, {byShortTracePrefix, TraceDigits}}
+	spanPrefixes  = prefixes{{byLongSpanPrefix, 8}, {byShortSpanPrefix, 4}}
 )
+
+func (ps prefixes) append(terms []Term, id []byte) []Term {
+	for _, p := range ps {
+		terms = append(terms, p.prefix(id, p.digits))
+	}
+	return terms
+}
+
+func (ps prefixes) narrowest(of Prefix) (Term, bool) {
+	for _, p := range ps {
+		if of.Digits >= p.digits {
+			return p.prefix(of.Low, p.digits), true
+		}
+	}
+	return 0, false
+}
 
 // mix is the finalizer of SplitMix64.
 func mix(x uint64) uint64 {
@@ -72,10 +97,16 @@ func attrTerm(key string, value uint64) Term {
 // SessionTerm is the term that every turn of a session has.
 func SessionTerm(d events.SessionDigest) Term { return bySession.number(binary.BigEndian.Uint64(d[:])) }
 
-// TraceTerms stand in for a sorted index of trace ids, in a store that has none.
-func TraceTerms(id events.TraceID) (whole, prefix Term) {
-	return byTrace.number(xxhash.Sum64(id[:])), byTracePrefix.prefix(id[:], TraceDigits)
+// TraceTerm and the terms of AppendTracePrefixes stand in for a sorted index of trace ids, in a store that has none.
+func TraceTerm(id events.TraceID) Term { return byTrace.number(xxhash.Sum64(id[:])) }
+
+// AppendTracePrefixes appends the terms for the beginnings of an id.
+func AppendTracePrefixes(terms []Term, id events.TraceID) []Term {
+	return tracePrefixes.append(terms, id[:])
 }
+
+// TracePrefixTerm returns the rarest such term that every match has, if there is one.
+func (f *Filter) TracePrefixTerm() (Term, bool) { return tracePrefixes.narrowest(f.Traces) }
 
 // AppendTerms appends a turn's terms, some of them more than once.
 func AppendTerms(terms []Term, t *trace.Trace) []Term {
@@ -83,7 +114,7 @@ func AppendTerms(terms []Term, t *trace.Trace) []Term {
 	var digits [20]byte
 	for i := range t.Spans {
 		s := &t.Spans[i]
-		terms = append(terms, bySpan.prefix(s.ID[:], 2*len(s.ID)), bySpanPrefix.prefix(s.ID[:], spanDigits))
+		terms = spanPrefixes.append(terms, s.ID[:])
 		for j := range s.Attrs {
 			if a := &s.Attrs[j]; a.Value.Type() == events.IntType {
 				terms = append(terms, attrTerm(a.Key, xxhash.Sum64(strconv.AppendInt(digits[:0], a.Value.Int(), 10))))
