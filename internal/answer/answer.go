@@ -40,6 +40,8 @@ type Listing struct {
 	Next *string `json:"next"` // The cursor of the next page, or nil after the last.
 	// Unsearched counts sampled-out turns whose events the log no longer has, or not all of them.
 	Unsearched int `json:"unsearched_turns,omitzero"`
+	// Unread counts open turns that are beyond what one question reads.
+	Unread int `json:"unread_open_turns,omitzero"`
 }
 
 // Page is a page of turns, newest first.

@@ -155,7 +155,9 @@ func (l *Ledger) Cost(compare bool, offset, limit int) Cost {
 	for i, g := range groups {
 		total.now.add(&g.now)
 		total.before.add(&g.before)
-		change.Add(pricing.Compare(&g.before.bill, &g.now.bill))
+		if compare {
+			change.Add(pricing.Compare(&g.before.bill, &g.now.bill))
+		}
 		if i >= offset && i-offset < limit {
 			row := g.row(compare)
 			row.Key = strings.Split(strings.TrimSuffix(g.key, keyEnd), keyEnd)

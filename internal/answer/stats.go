@@ -49,15 +49,6 @@ type Point struct {
 	Figures
 }
 
-// Percentiles are exact, by nearest rank, over Count values.
-type Percentiles[T ~int32 | ~int64] struct {
-	Count int `json:"count"`
-	P50   T   `json:"p50"`
-	P95   T   `json:"p95"`
-	P99   T   `json:"p99"`
-	Max   T   `json:"max"`
-}
-
 // Loop is a turn with many iterations.
 type Loop struct {
 	Trace      events.TraceID `json:"trace_id"`
@@ -202,10 +193,12 @@ func (c *Census) Stats() Stats {
 	stats.Step = stepFor(last.Sub(first))
 	first -= first % events.Time(stats.Step)
 	steps := make([]population, last.Sub(first)/stats.Step+1)
-	all := population{latencies: make([]time.Duration, 0, stats.Turns)}
+	stepOf := func(s *sample) *population { return &steps[max(s.at, 0).Sub(first)/stats.Step] }
+	c.each(func(s *sample) { stepOf(s).room++ })
+	all := population{room: stats.Turns}
 	c.each(func(s *sample) {
 		all.add(s)
-		steps[max(s.at, 0).Sub(first)/stats.Step].add(s)
+		stepOf(s).add(s)
 	})
 	stats.Figures = all.figures()
 	for i := range steps {
@@ -236,13 +229,16 @@ func stepFor(span time.Duration) time.Duration {
 
 type population struct {
 	Figures
+	room       int // How many turns will be added.
 	judged     int
 	latencies  []time.Duration
 	iterations []int32
 }
 
 func (p *population) add(s *sample) {
-	p.Turns++
+	if p.Turns++; p.Turns == 1 {
+		p.latencies, p.iterations = make([]time.Duration, 0, p.room), make([]int32, 0, p.room)
+	}
 	p.Tokens += s.tokens
 	if s.isError {
 		p.Errors++
@@ -261,13 +257,4 @@ func (p *population) add(s *sample) {
 func (p *population) figures() Figures {
 	p.ErrorRate, p.Latency, p.Iterations = share(p.Errors, p.judged), percentiles(p.latencies), percentiles(p.iterations)
 	return p.Figures
-}
-
-func percentiles[T ~int32 | ~int64](values []T) Percentiles[T] {
-	if len(values) == 0 {
-		return Percentiles[T]{}
-	}
-	slices.Sort(values)
-	at := func(percent int) T { return values[(len(values)*percent+99)/100-1] }
-	return Percentiles[T]{len(values), at(50), at(95), at(99), at(100)}
 }

@@ -64,7 +64,7 @@ func (a *API) toKeep(ctx context.Context, what answer.KeepRequest) (turns []trac
 		return []trace.Summary{t.Summary}, err
 	}
 	q := sinks.Query{Session: what.Session, Limit: sinks.MaxLimit}
-	running, err := a.runningLike(ctx, q)
+	running, _, err := a.runningLike(ctx, q)
 	if err != nil {
 		return nil, err
 	}

@@ -141,10 +141,11 @@ func (a *API) touched(r *request) (any, error) {
 	}
 	// The open turns are read first, so that one which closes meanwhile is not missed.
 	if q.Cursor == "" {
-		running, err := a.runningLike(ctx, q)
+		running, unread, err := a.runningLike(ctx, q)
 		if err != nil {
 			return nil, err
 		}
+		page.Unread = unread
 		for i := range slices.Backward(running) {
 			visit(&running[i])
 		}
@@ -156,13 +157,13 @@ func (a *API) touched(r *request) (any, error) {
 	return page, err
 }
 
-// runningLike returns the open turns that match a query, as a store would judge it, and that are not stored yet.
-func (a *API) runningLike(ctx context.Context, q sinks.Query) ([]trace.Trace, error) {
+// runningLike returns the open turns that match a query, as a store would judge it.
+func (a *API) runningLike(ctx context.Context, q sinks.Query) (turns []trace.Trace, unread int, err error) {
 	key := bus.Key(q.Session)
-	running, err := a.running(ctx, func(o *assembler.OpenTrace) bool {
+	running, unread, err := a.running(ctx, func(o *assembler.OpenTrace) bool {
 		return q.Session == "" || o.Key == key || strings.HasPrefix(o.Key, events.TraceKeyPrefix)
 	})
-	return slices.DeleteFunc(running, func(t trace.Trace) bool { return !selects(&q, &t.Summary) }), err
+	return slices.DeleteFunc(running, func(t trace.Trace) bool { return !selects(&q, &t.Summary) }), unread, err
 }
 
 // knowsSession keeps a mistyped session from passing for one that did nothing.

@@ -74,8 +74,10 @@ func (a *API) open(r *request) (any, error) {
 		return nil, err
 	}
 	page := answer.Open{Spans: []trace.Span{}, Turns: []answer.Running{}, Total: total}
-	if len(list) > offset {
+	if len(list) == offset+limit {
 		page.Next = nextOffset(len(list), total)
+	} else { // Owners list only so many.
+		page.Unread = total - len(list)
 	}
 	list = list[min(offset, len(list)):]
 	turns, err := inParallel(r.Context(), list, a.asItStands)

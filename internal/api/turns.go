@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -59,7 +60,7 @@ func (a *API) lookUp(ctx context.Context, text string, useLog bool) (trace.Trace
 		return a.cfg.Store.Trace(ctx, ids[0])
 	}
 	if len(ids) == 0 && useLog {
-		running, err := a.running(ctx, func(o *assembler.OpenTrace) bool { return name.Matches(o.ID.String()) })
+		running, _, err := a.running(ctx, func(o *assembler.OpenTrace) bool { return name.Matches(o.ID.String()) })
 		if err != nil {
 			return t, err
 		}
@@ -147,20 +148,23 @@ func inParallel[T any](ctx context.Context, items []T, load func(context.Context
 	return turns, group.Wait()
 }
 
-// running assembles the oldest maxSearched of the open turns that are wanted.
-func (a *API) running(ctx context.Context, wanted func(*assembler.OpenTrace) bool) ([]trace.Trace, error) {
-	open, _, err := a.cfg.Open(ctx, maxOpen)
+// running assembles the oldest maxSearched of the open turns that are wanted, and counts those that it could not get to.
+func (a *API) running(ctx context.Context, wanted func(*assembler.OpenTrace) bool) (turns []trace.Trace, unread int, err error) {
+	open, total, err := a.cfg.Open(ctx, maxOpen)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	var chosen []assembler.OpenTrace
-	for i := range open {
-		if len(chosen) < maxSearched && wanted(&open[i]) {
-			chosen = append(chosen, open[i])
+	unread = total - len(open)
+	open = slices.DeleteFunc(open, func(o assembler.OpenTrace) bool { return !wanted(&o) })
+	if len(open) > maxSearched { // Turns whose key does not tell their session must not crowd out those whose key does.
+		keyless := func(o assembler.OpenTrace) int {
+			return len(o.Key) - len(strings.TrimPrefix(o.Key, events.TraceKeyPrefix))
 		}
+		slices.SortStableFunc(open, func(a, b assembler.OpenTrace) int { return keyless(a) - keyless(b) })
+		open, unread = open[:maxSearched], unread+len(open)-maxSearched
 	}
-	turns, err := inParallel(ctx, chosen, a.asItStands)
-	return slices.DeleteFunc(turns, func(t trace.Trace) bool { return len(t.Spans) == 0 }), err
+	turns, err = inParallel(ctx, open, a.asItStands)
+	return slices.DeleteFunc(turns, func(t trace.Trace) bool { return len(t.Spans) == 0 }), unread, err
 }
 
 // asItStands assembles an open turn, which has no verdict yet, and carries what is running up to the present.
@@ -228,7 +232,7 @@ func (a *API) searchSpan(ctx context.Context, search *spanSearch, useLog bool) e
 	if err != nil || !search.empty() || !useLog {
 		return err
 	}
-	running, err := a.running(ctx, func(*assembler.OpenTrace) bool { return true })
+	running, _, err := a.running(ctx, func(*assembler.OpenTrace) bool { return true })
 	for i := range running {
 		search.offer(&running[i])
 	}

@@ -86,7 +86,10 @@ func (s selection) describe(p *render.Printer) {
 			parts = append(parts, strings.ReplaceAll(name, "_", "-")+" "+strings.Join(s.Values[name], " and "))
 		}
 	}
-	if text := strings.Join(parts, ", "); text != "" || s.window != (when.Window{}) {
+	switch text := strings.Join(parts, ", "); {
+	case s.window != (when.Window{}):
 		p.Notef("Turns that began %s%s.", p.Window(s.window), strings.TrimSuffix(", with "+text, ", with "))
+	case text != "":
+		p.Notef("Turns with %s.", text)
 	}
 }

@@ -60,7 +60,7 @@ func (p *paging) read(query url.Values, fetch func() (int, answer.Listing, error
 		query.Set("cursor", *all.Next)
 		var page answer.Listing
 		have, page, err = fetch()
-		all.Next, all.Unsearched = page.Next, all.Unsearched+page.Unsearched
+		all = answer.Listing{Next: page.Next, Unsearched: all.Unsearched + page.Unsearched, Unread: all.Unread + page.Unread}
 	}
 	return all, err
 }
@@ -69,6 +69,9 @@ func (p *paging) read(query url.Values, fetch func() (int, answer.Listing, error
 func footer(p *render.Printer, l answer.Listing) {
 	if l.Unsearched > 0 {
 		p.Paragraph(render.Yellow.Textf("%s could not be searched in full: sampled out, and no longer whole in the log.", render.Count(l.Unsearched, "turn")))
+	}
+	if l.Unread > 0 {
+		p.Paragraph(render.Yellow.Textf("Too many turns are open to read them all: this leaves out %s.", render.Count(l.Unread, "turn")))
 	}
 	if l.Next != nil {
 		p.Notef("There may be more: add --all, or --cursor=%s", *l.Next)

@@ -16,6 +16,7 @@ import (
 	"github.com/spanloom/spanloom/pkg/assembler"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/redact"
+	"github.com/spanloom/spanloom/pkg/sampling"
 )
 
 // Metrics are one instance's. Its methods are safe for concurrent use.
@@ -49,7 +50,11 @@ func New(redactor *redact.Redactor) *Metrics {
 	m.breaks = counter(with, "spanloom_log_breaks_total", "Times that a partition found the log rewound, or trimmed past it.", "kind")
 	m.sinkResults = counter(with, "spanloom_sink_results_total", "Results that a sink has dealt with.", "sink", "outcome")
 	m.sinkFailures = counter(with, "spanloom_sink_failures_total", "Writes to a sink that failed and will be tried again.", "sink")
-	m.breaks.WithLabelValues("gap") // So that an alert sees the first rise from zero.
+	// These start at zero, so that a rate sees their first rise.
+	for _, reason := range []string{sampling.Error, sampling.Abandoned, sampling.Destructive, sampling.Damaged, sampling.Sampled, sampling.SampledOut} {
+		m.traces.WithLabelValues(strconv.FormatBool(reason != sampling.SampledOut), reason)
+	}
+	m.breaks.WithLabelValues("gap")
 	m.breaks.WithLabelValues("rewind")
 	return m
 }

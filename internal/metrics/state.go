@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/spanloom/spanloom/internal/status"
+	"github.com/spanloom/spanloom/pkg/consumer"
 )
 
 const scrapeTimeout = 3 * time.Second
@@ -18,6 +19,7 @@ var (
 	openBytes      = prometheus.NewDesc("spanloom_open_bytes", "Memory that open turns hold.", []string{"partition"}, nil)
 	partitionLag   = prometheus.NewDesc("spanloom_partition_lag_seconds", "Age of the oldest event not yet assembled.", []string{"partition"}, nil)
 	consumerLag    = prometheus.NewDesc("spanloom_consumer_lag_seconds", "Age of the oldest message that a sink or consumer has not handled.", []string{"consumer", "of"}, nil)
+	consumerGap    = prometheus.NewDesc("spanloom_consumer_gap", "1 if retention has taken messages that a sink or consumer has not made up for.", []string{"consumer", "of"}, nil)
 	streamBytes    = prometheus.NewDesc("spanloom_stream_bytes", "Size of a stream.", []string{"stream"}, nil)
 	streamLimit    = prometheus.NewDesc("spanloom_stream_limit_bytes", "Size that a stream is kept under.", []string{"stream"}, nil)
 	streamSubjects = prometheus.NewDesc("spanloom_stream_subjects", "Subjects in a stream: for the log, about one for each session.", []string{"stream"}, nil)
@@ -39,11 +41,8 @@ func collect(r *status.Report, out chan<- prometheus.Metric) {
 			out <- metric
 		}
 	}
-	if r.Ready {
-		gauge(ready, 1)
-	} else {
-		gauge(ready, 0)
-	}
+	truth := map[bool]float64{true: 1}
+	gauge(ready, truth[r.Ready])
 	for _, p := range r.Instances[0].Partitions { // Each instance reports its own, so sums are right.
 		id := strconv.Itoa(p.Partition)
 		gauge(openTraces, float64(p.Open), id)
@@ -52,6 +51,7 @@ func collect(r *status.Report, out chan<- prometheus.Metric) {
 	}
 	for _, c := range r.Consumers {
 		gauge(consumerLag, c.Lag.Seconds(), c.Name, c.Of)
+		gauge(consumerGap, truth[c.Gap != consumer.Gap{}], c.Name, c.Of)
 	}
 	for name, s := range map[string]*status.Stream{"events": r.Log, "traces": r.Results} {
 		if s != nil {

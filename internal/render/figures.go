@@ -154,7 +154,7 @@ func (p *Printer) series(s *answer.Stats) {
 		return
 	}
 	p.Line()
-	p.Notef("Every %s from %s:", Duration(s.Step), p.Time(s.Series[0].Start))
+	p.Notef("Every %s from %s:", roundDuration(s.Step), p.Time(s.Series[0].Start))
 	for _, line := range []struct {
 		label string
 		of    func(*answer.Point) (value float64, text string)

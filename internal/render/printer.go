@@ -85,6 +85,15 @@ func (s Style) Of(text string) Cell { return Cell{Text(text), s} }
 // Textf formats a cell.
 func (s Style) Textf(format string, args ...any) Cell { return s.Of(fmt.Sprintf(format, args...)) }
 
+// lines returns a cell for each line of text. In a Field they stand beside the label, so none can pass for a field.
+func (s Style) lines(text string) (cells []Cell) {
+	for line := range strings.Lines(text) {
+		line = strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    ")
+		cells = append(cells, s.Of(cmp.Or(line, " ")))
+	}
+	return cells
+}
+
 func (c Cell) width() int { return ansi.StringWidth(c.text) }
 
 func (c Cell) cut(width int) Cell {

@@ -166,7 +166,7 @@ func (p *Printer) Span(s *trace.Span) {
 }
 
 func (p *Printer) body(b *events.Body) {
-	p.Field("error", Red.Of(join(": ", b.ErrorType, b.Error)))
+	p.Field("error", Red.lines(join(": ", b.ErrorType, b.Error))...)
 	p.Field("attributes", attributes(b.Attrs)...)
 	p.Field("inputs", payload(b.Inputs, b.InputSize)...)
 	p.Field("outputs", payload(b.Outputs, b.OutputSize)...)
@@ -200,12 +200,10 @@ func payload(value events.JSON, size int) (lines []Cell) {
 	switch raw := string(value); {
 	case value == "" && size > 0:
 		return []Cell{Faint.Textf("%s, not captured", Count(size, "character"))}
-	case json.Unmarshal([]byte(raw), &text) == nil:
-		lines = []Cell{Plain.Of(text)}
+	case strings.HasPrefix(raw, `"`) && json.Unmarshal([]byte(raw), &text) == nil && text != "":
+		lines = Plain.lines(text)
 	case len(raw) > 60 && strings.Count(raw, "[")+strings.Count(raw, "{") < maxNesting && json.Indent(&indented, []byte(raw), "", "  ") == nil:
-		for line := range strings.SplitSeq(indented.String(), "\n") {
-			lines = append(lines, Plain.Of(line))
-		}
+		lines = Plain.lines(indented.String())
 	default:
 		lines = []Cell{Plain.Of(raw)}
 	}

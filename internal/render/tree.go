@@ -171,8 +171,8 @@ func spanLabel(s *trace.Span) string {
 		return join(" ", label(s.Type, s.Name), s.Model)
 	case s.Type == events.Iteration && s.Name == "" && s.Iteration > 0:
 		return "iteration " + strconv.Itoa(s.Iteration)
-	case s.Type == events.Tool:
-		return join(" ", label(s.Type, s.Name), answer.Beginning(answer.Attr(s, events.AttrTarget)))
+	case s.Type == events.Tool && s.Risk != events.Destructive: // That has its target in a remark.
+		return join(" ", label(s.Type, s.Name), answer.Beginning(answer.Target(s)))
 	}
 	return label(s.Type, s.Name)
 }
@@ -184,10 +184,10 @@ func remark(s *trace.Span) Cell {
 		style = Red
 	}
 	if s.Risk == events.Destructive {
-		risk = s.Risk.String()
+		risk = join(": ", s.Risk.String(), answer.Beginning(answer.Target(s)))
 	}
 	flags := (s.Flags &^ (trace.Inferred | trace.Abandoned | trace.Unfinished)).String() // The status tells these.
-	return style.Of(wrapped("! ", join(" · ", risk, flags, answer.Beginning(join(": ", s.ErrorType, s.Error))), ""))
+	return style.Of(wrapped("! ", join(" · ", flags, answer.Beginning(join(": ", s.ErrorType, s.Error)), risk), ""))
 }
 
 func folded(nodes []node) Cell {

@@ -75,6 +75,11 @@ func Duration(d time.Duration) string {
 	return fmt.Sprintf("%dd%02dh", d/(24*time.Hour), d%(24*time.Hour)/time.Hour)
 }
 
+// roundDuration writes a whole number of one unit: 2h, not 2h00m.
+func roundDuration(d time.Duration) string {
+	return strings.NewReplacer(".0s", "s", "m00s", "m", "h00m", "h", "d00h", "d").Replace(Duration(d))
+}
+
 func mean(sum time.Duration, n int) string {
 	if n == 0 {
 		return ""

@@ -4,9 +4,12 @@ package when
 import (
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
+	"unicode"
 
 	"github.com/spanloom/spanloom/pkg/events"
 )
@@ -69,8 +72,10 @@ func bound(t time.Time) events.Time {
 	return max(events.At(t), 1)
 }
 
+// parse takes a time that is not written in full for the latest such time.
 func parse(text string, now time.Time) (time.Time, bool) {
-	text = strings.ToLower(strings.TrimSpace(text))
+	text = strings.Join(strings.Fields(strings.ToLower(text)), " ")
+	text, now = cutZone(text, now)
 	if text == "now" {
 		return now, true
 	}
@@ -87,14 +92,13 @@ func parse(text string, now time.Time) (time.Time, bool) {
 	if !hasClock {
 		clock = "00:00"
 	}
-	for back := range 7 {
-		day := now.AddDate(0, 0, -back)
-		if strings.EqualFold(word, day.Weekday().String()) || back == 0 && word == "today" || back == 1 && word == "yesterday" {
-			return onDay(day, clock)
+	if day, ok := namedDay(word, now); ok {
+		if t, ok := onDay(day, clock); ok {
+			return t, true
 		}
 	}
 	text = strings.ToUpper(strings.Replace(text, " ", "t", 1))
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", "2006-01-02T15:04"} {
 		if t, err := time.ParseInLocation(layout, text, now.Location()); err == nil {
 			return t, true
 		}
@@ -102,8 +106,38 @@ func parse(text string, now time.Time) (time.Time, bool) {
 	return time.Time{}, false
 }
 
+// cutZone takes off a zone as the commands print it, so that their times can be pasted.
+// Names such as CST stand for several zones, so only UTC and those of now's own zone are taken.
+func cutZone(text string, now time.Time) (string, time.Time) {
+	for _, t := range []time.Time{now.UTC(), now, now.AddDate(0, -4, 0), now.AddDate(0, -8, 0)} {
+		name, offset := t.Zone()
+		if rest, ok := strings.CutSuffix(text, " "+strings.ToLower(name)); ok {
+			return rest, now.In(time.FixedZone(name, offset))
+		}
+	}
+	return text, now
+}
+
+func namedDay(word string, now time.Time) (time.Time, bool) {
+	for back := range 7 {
+		day := now.AddDate(0, 0, -back)
+		if name := strings.ToLower(day.Weekday().String()); word == name || word == name[:3] || back == 0 && word == "today" || back == 1 && word == "yesterday" {
+			return day, true
+		}
+	}
+	day, err := time.Parse(time.DateOnly, word)
+	if err != nil {
+		day, err = time.Parse(time.DateOnly, strconv.Itoa(now.Year())+"-"+word) // As a listing writes this year's.
+		if day.YearDay() > now.YearDay() {
+			day = day.AddDate(-1, 0, 0)
+		}
+	}
+	return time.Date(day.Year(), day.Month(), day.Day(), 12, 0, 0, 0, now.Location()), err == nil
+}
+
 func onDay(day time.Time, clock string) (time.Time, bool) {
-	for _, layout := range []string{"15:04", time.TimeOnly} {
+	clock = strings.NewReplacer(" am", "am", " pm", "pm").Replace(strings.ToLower(clock))
+	for _, layout := range []string{"15:04", time.TimeOnly, "3pm", "3:04pm"} {
 		if c, err := time.Parse(layout, clock); err == nil {
 			return time.Date(day.Year(), day.Month(), day.Day(), c.Hour(), c.Minute(), c.Second(), c.Nanosecond(), day.Location()), true
 		}
@@ -111,18 +145,33 @@ func onDay(day time.Time, clock string) (time.Time, bool) {
 	return time.Time{}, false
 }
 
-// Duration reads what time.ParseDuration does, and days and weeks such as 3d and 2w. It refuses negative ones.
-func Duration(text string) (time.Duration, error) {
-	for suffix, unit := range map[string]time.Duration{"d": 24 * time.Hour, "w": 7 * 24 * time.Hour} {
-		if digits, ok := strings.CutSuffix(text, suffix); ok {
-			if n, err := strconv.ParseFloat(digits, 64); err == nil && n >= 0 && n*float64(unit) < 1<<62 {
-				return time.Duration(n * float64(unit)), nil
-			}
+var units = sync.OnceValue(func() map[string]time.Duration {
+	byName := map[string]time.Duration{}
+	for unit, names := range map[time.Duration]string{
+		time.Nanosecond: "ns", time.Microsecond: "us µs", time.Millisecond: "ms", time.Second: "s sec secs second seconds",
+		time.Minute: "m min mins minute minutes", time.Hour: "h hr hrs hour hours", 24 * time.Hour: "d day days", 7 * 24 * time.Hour: "w week weeks",
+	} {
+		for name := range strings.FieldsSeq(names) {
+			byName[name] = unit
 		}
 	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 0 {
-		return 0, fmt.Errorf("%.40q is not a duration such as 500ms, 90s, 2h or 3d", text)
+	return byName
+})
+
+// Duration reads lengths such as 90s, 1.5h, 1d12h and 2 weeks.
+func Duration(text string) (time.Duration, error) {
+	var sum float64
+	for rest := strings.TrimSpace(text); ; {
+		afterNumber := strings.TrimLeft(rest, "0123456789.")
+		n, err := strconv.ParseFloat(rest[:len(rest)-len(afterNumber)], 64)
+		afterNumber = strings.TrimSpace(afterNumber)
+		rest = strings.TrimLeftFunc(afterNumber, unicode.IsLetter)
+		unit, known := units()[afterNumber[:len(afterNumber)-len(rest)]]
+		if sum += n * float64(unit); err != nil || !known && text != "0" || sum >= 1<<62 {
+			return 0, fmt.Errorf("%.40q is not a duration such as 500ms, 90s, 2h or 3d", text)
+		}
+		if rest = strings.TrimSpace(rest); rest == "" {
+			return time.Duration(math.Round(sum)), nil
+		}
 	}
-	return d, nil
 }
