@@ -107,7 +107,7 @@ func (s *service) routes() *http.ServeMux {
 	mux.HandleFunc("/api/", func(w http.ResponseWriter, r *http.Request) {
 		if store := s.store.Load(); store != nil {
 			store.api.ServeHTTP(w, r)
-		} else if r.URL.Path == "/api/status" {
+		} else if !api.NeedsStore(r.URL.Path) {
 			without.ServeHTTP(w, r)
 		} else {
 			httpio.Error(w, http.StatusServiceUnavailable, errStoreAway)
@@ -124,6 +124,7 @@ func (s *service) api(store sinks.Reader) http.Handler {
 	mux := http.NewServeMux()
 	api.New(api.Config{
 		Store: store, Bus: s.bus, Prices: s.parts.Prices, Assembler: s.parts.Assembler, Open: s.instance.Open, Settle: s.settle,
+		Status: s.reporter.Report, Erase: s.eraser.Erase,
 	}).Register(mux)
 	return mux
 }

@@ -91,7 +91,7 @@ func addSpans(stored, next *Trace) (Trace, bool) {
 		}
 	}
 	if !changed {
-		return Trace{}, false
+		return *stored, false
 	}
 	merged.Spans = append(merged.Spans, standIns...)
 	root := *oneRoot(merged.Spans)

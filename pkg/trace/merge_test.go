@@ -88,3 +88,27 @@ func TestStoredFormsComeBack(t *testing.T) {
 		t.Fatal(err, spansErr, diff)
 	}
 }
+
+func TestHoldingAKeptTraceAddsNothingButTheHold(t *testing.T) {
+	stored := result(1, 5, true, root(events.OK, 0))
+	next := *stored
+	next.Held = true
+	if got, changed := trace.Merge(stored, &next); !changed || !got.Held || len(got.Spans) != 1 {
+		t.Fatalf("%+v", got)
+	}
+}
+
+func TestLongContextsAreSummedApart(t *testing.T) {
+	spans := []trace.Span{root(events.OK, 0)}
+	for i, input := range []int64{10, 100_000, 100_001, 300_000} {
+		spans = append(spans, call(byte(2+i), events.OK))
+		spans[i+1].Usage.Input = events.Counted(input)
+	}
+	var sums []int64
+	for _, m := range result(1, 1, true, spans...).Models {
+		sums = append(sums, m.Usage.Input.N())
+	}
+	if !cmp.Equal(sums, []int64{100_010, 100_001, 300_000}) {
+		t.Fatal(sums)
+	}
+}

@@ -90,7 +90,7 @@ type ModelKey struct {
 	Feature   string `json:"feature,omitzero"`
 }
 
-// ModelCalls sums a turn's calls to one model for one purpose.
+// ModelCalls sums a turn's calls to one model for one purpose. A key may have several; see LongContexts.
 type ModelCalls struct {
 	ModelKey
 	Calls

@@ -20,7 +20,7 @@ func (t *Trace) Tally() {
 	w.markDownwards(t.Spans)
 
 	t.Totals = Totals{Models: []ModelCalls{}, Tools: []ToolCalls{}}
-	var models index[ModelKey]
+	var models index[modelGroup]
 	var tools index[string]
 	for i := range t.Spans {
 		s := &t.Spans[i]
@@ -28,7 +28,7 @@ func (t *Trace) Tally() {
 		switch {
 		case s.Counted:
 			key := ModelKey{s.Model, s.Provider, s.Component, s.Feature}
-			j := models.of(key)
+			j := models.of(modelGroup{key, sizeClass(s.Usage.Input.N())})
 			if j == len(t.Models) {
 				t.Models = append(t.Models, ModelCalls{ModelKey: key})
 			}
@@ -45,6 +45,20 @@ func (t *Trace) Tally() {
 			t.Tools[j].add(s)
 		}
 	}
+}
+
+type modelGroup struct {
+	ModelKey
+	size int
+}
+
+// LongContexts are the inputs, in tokens, above which providers charge more for a
+// call. Calls on either side of one are summed apart, so that each sum has one price.
+var LongContexts = [...]int64{100_000, 128_000, 199_999, 200_000, 256_000, 272_000}
+
+func sizeClass(input int64) int {
+	class, _ := slices.BinarySearch(LongContexts[:], input)
+	return class
 }
 
 func (t *Trace) count(s *Span) {
