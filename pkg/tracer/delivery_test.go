@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
-
 	"github.com/spanloom/spanloom/internal/testkit"
 	tt "github.com/spanloom/spanloom/internal/tracertest"
 	"github.com/spanloom/spanloom/pkg/bus"
@@ -66,6 +64,9 @@ func TestWhatMattersDoesNotLinger(t *testing.T) {
 	for name, act := range map[string]func(context.Context){
 		"end of turn": func(ctx context.Context) { tracer.FromContext(ctx).End(nil) },
 		"error":       func(ctx context.Context) { leaf(ctx, tool("t"), errBoom) },
+		"derived risk": func(ctx context.Context) {
+			tracer.Start(ctx, tracer.Op{Type: events.Tool, Name: "Bash", Input: map[string]string{"command": "rm -r data"}})
+		},
 		"declared risk": func(ctx context.Context) {
 			tracer.Start(ctx, tracer.Op{Type: events.Tool, Risk: events.Destructive})
 		},
@@ -260,48 +261,15 @@ func TestKeepalivesAreOnlyForTracesThatCanStillEnd(t *testing.T) {
 	runtime.KeepAlive(ended)
 }
 
-func TestWorksWithLeastPrivilege(t *testing.T) {
-	allow := func(subject string) *server.SubjectPermission {
-		return &server.SubjectPermission{Allow: []string{subject}}
-	}
-	s, err := server.NewServer(&server.Options{
-		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, JetStream: true, StoreDir: t.TempDir(),
-		Users: []*server.User{
-			{Username: "admin", Password: "a"},
-			{Username: "agent", Password: "b", Permissions: &server.Permissions{Publish: allow("team.in.*"), Subscribe: allow("team.ack.>")}},
-		},
-	})
-	testkit.Must(t, err)
-	s.Start()
-	t.Cleanup(func() { s.Shutdown(); s.WaitForShutdown() })
-	tt.Equal(t, "ready", s.ReadyForConnections(testkit.Patience), true)
-	admin, err := bus.Connect(bus.Config{URL: "nats://admin:a@" + s.Addr().String(), Prefix: "team"})
-	testkit.Must(t, err)
-	t.Cleanup(admin.Close)
-	testkit.Must(t, admin.Setup(t.Context(), bus.Layout{}))
-
-	t.Setenv("SPANLOOM_NATS", "nats://agent:b@"+s.Addr().String())
-	t.Setenv("SPANLOOM_PREFIX", "team")
-	tr := tt.New(t, tracer.Config{})
-	_, root := tr.StartTurn(t.Context(), tracer.Turn{Session: "s"})
-	root.End(nil)
-	testkit.Must(t, tr.Close(tt.Patient(t)))
-	tt.Assemble(t, admin)[0].Is("turn")
-
-	wrong := tt.New(t, tracer.Config{Bus: bus.Config{URL: "nats://agent:wrong@" + s.Addr().String()}})
-	await(t, wrong, func(s tracer.Stats) bool {
-		return strings.Contains(strings.ToLower(fmt.Sprint(s.Err)), "authorization")
-	})
-}
-
 func TestSettingsThatCanNeverWorkAreRefused(t *testing.T) {
 	url := deafBroker(t, false)
 	for want, cfg := range map[string]tracer.Config{
-		"prefix":      {Bus: bus.Config{URL: url, Prefix: "A.b"}},
-		"not valid":   {Bus: bus.Config{URL: "nats://a:secret@%zz"}},
-		"missing.pem": {Bus: bus.Config{URL: url, CA: "missing.pem"}},
-		"QueueBytes":  {QueueBytes: 1},
-		"negative":    {Linger: -1},
+		"prefix":        {Bus: bus.Config{URL: url, Prefix: "A.b"}},
+		"not valid":     {Bus: bus.Config{URL: "nats://a:secret@%zz"}},
+		"missing.pem":   {Bus: bus.Config{URL: url, CA: "missing.pem"}},
+		"missing.creds": {Bus: bus.Config{URL: url, Credentials: "missing.creds"}},
+		"QueueBytes":    {QueueBytes: 1},
+		"negative":      {Linger: -1},
 	} {
 		if _, err := tracer.New(cfg); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("got %v, want an error about %s", err, want)

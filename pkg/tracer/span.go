@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -326,8 +327,11 @@ func describe(e *events.Event, err error) {
 		e.ErrorType = "timeout"
 		return
 	}
-	// Package fmt's wrappers say nothing of the cause.
-	for e.ErrorType = fmt.Sprintf("%T", err); e.ErrorType == "*fmt.wrapError"; e.ErrorType = fmt.Sprintf("%T", err) {
-		err = errors.Unwrap(err)
+	for ; err != nil; err = errors.Unwrap(err) {
+		// The types behind errors.New and fmt.Errorf say nothing of the cause.
+		if class := fmt.Sprintf("%T", err); !strings.HasPrefix(class, "*errors.") && !strings.HasPrefix(class, "*fmt.") {
+			e.ErrorType = class
+			return
+		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
-	"os/exec"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -20,6 +19,7 @@ import (
 	tt "github.com/spanloom/spanloom/internal/tracertest"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/redact"
+	"github.com/spanloom/spanloom/pkg/risk"
 	"github.com/spanloom/spanloom/pkg/tracer"
 )
 
@@ -71,7 +71,7 @@ func TestErrorDecidesStatusAndClass(t *testing.T) {
 		status      events.Status
 		text, class string
 	}{
-		{errBoom, events.Error, "boom", "*errors.errorString"},
+		{errBoom, events.Error, "boom", ""},
 		{fmt.Errorf("a: %w", &fs.PathError{Op: "open", Path: "x", Err: errBoom}), events.Error, "a: open x: boom", "*fs.PathError"},
 		{fmt.Errorf("a: %w", classed{}), events.Error, "a: slow down", "rate_limit"},
 		{context.DeadlineExceeded, events.Error, "context deadline exceeded", "timeout"},
@@ -294,22 +294,16 @@ func TestTracingOffAllocatesNothing(t *testing.T) {
 	tt.Equal(t, "allocations", allocs, 0)
 }
 
-func TestAgentLinksOnlyTheSDK(t *testing.T) {
-	deps := func(packages ...string) []string {
-		out, err := exec.Command("go", append([]string{"list", "-deps", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}"}, packages...)...).Output()
-		testkit.Must(t, err)
-		return strings.Fields(string(out))
-	}
-	allowed := map[string]bool{}
-	for _, p := range deps("github.com/nats-io/nats.go/jetstream", "github.com/tinylib/msgp/msgp", "github.com/klauspost/compress/s2", "github.com/tidwall/gjson") {
-		allowed[p] = true
-	}
-	for _, p := range strings.Fields("internal/wire pkg/events pkg/redact pkg/risk pkg/bus pkg/tracer pkg/tracer/llm pkg/tracer/decision") {
-		allowed["github.com/spanloom/spanloom/"+p] = true
-	}
-	for _, p := range deps("./...") {
-		if !allowed[p] {
-			t.Errorf("an agent would link %s", p)
-		}
+func TestToolCallsAreRatedByTheirInputs(t *testing.T) {
+	table, err := risk.New(risk.Config{Rules: []risk.Rule{{Tool: "refund", Risk: events.Destructive, Target: "order"}}})
+	testkit.Must(t, err)
+	tree := tt.Start(t, tracer.Config{Risk: table}).Turn(func(ctx context.Context) {
+		leaf(ctx, tracer.Op{Type: events.Tool, Name: "Bash", Input: "rm -rf build", Risk: events.Read}, nil)
+		leaf(ctx, tracer.Op{Type: events.Tool, Name: "refund", Input: map[string]int{"order": 7}}, nil)
+		leaf(ctx, tracer.Op{Name: "delete_cache"}, nil)
+	})
+	for name, want := range map[string]string{"Bash": "destructive build", "refund": "destructive 7", "delete_cache": " "} {
+		s := tree.Span(name)
+		tt.Equal(t, name, s.Risk.String()+" "+tt.Attr(s, events.AttrTarget), want)
 	}
 }

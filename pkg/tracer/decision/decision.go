@@ -39,10 +39,13 @@ const (
 )
 
 var (
-	tag = regexp.MustCompile(`(?i)<\s*(/?)\s*decision\b[^<>]*>`)
-	// A key, perhaps quoted or in bold, and a value that is quoted or else runs to the end of its line.
+	tag = regexp.MustCompile(`(?i)<\s*(/?)\s*decision\b([^<>]*)>`)
+	// Fields written as XML, as a tag's attributes or as elements.
+	attribute = regexp.MustCompile(`[\w-]+\s*=\s*(?:"[^"]*"|'[^']*')`)
+	element   = regexp.MustCompile(`<([\w-]+)>\s*([^<]*)</[\w-]+>`)
+	// A key, perhaps quoted or in bold, and a value that is quoted, is a list, or else runs to the end of its line.
 	field = regexp.MustCompile(`(?im)(?:^|[{,;])[ \t>*-]*["'*]*(tool(?:[ _-]?name)?|target|risk(?:[ _-]?level)?|reason|(?:context[ _-]?)?source)` +
-		`["'*]*[ \t]*[:=]\**[ \t]*("(?:[^"\\]|\\.)*"?|'[^'\n]*'|[^\n]*)`)
+		`["'*]*[ \t]*[:=]\**[ \t]*("(?:[^"\\]|\\.)*"?|'[^'\n]*'|\[\s*"[^\]]*\]|[^\n]*)`)
 	// What follows a bare value on a line that holds several fields.
 	nextField = regexp.MustCompile(`(?i)[,;]\s*["']?(?:tool|target|risk|reason|context|source)\w*["']?\s*[:=]|}\s*$`)
 
@@ -54,7 +57,7 @@ var (
 )
 
 // Parse returns the declarations in a model's reply. It bears with what models do to a format: broken
-// JSON, "key: value" lines, other spellings and missing tags. Without tags, a declaration needs a risk and a reason.
+// JSON, XML, "key: value" lines, other spellings and missing tags. Without tags, a declaration needs a risk and a reason.
 func Parse(reply string) []Decision {
 	var list []Decision
 	tags := tag.FindAllStringSubmatchIndex(reply, 2*maxDecisions)
@@ -64,10 +67,11 @@ func Parse(reply string) []Decision {
 			end = tags[i+1][0]
 		}
 		if opens := at[2] == at[3]; opens {
-			list = appendBlock(list, reply[at[1]:end])
+			attributes := attribute.FindAllString(reply[at[4]:at[5]], -1)
+			list = appendBlock(list, strings.Join(append(attributes, element.ReplaceAllString(reply[at[1]:end], "\n$1: $2\n")), "\n"))
 		}
 	}
-	if len(list) > 0 {
+	if len(list) > 0 || !strings.Contains(strings.ToLower(reply), "risk") {
 		return list
 	}
 	return slices.DeleteFunc(appendBlock(nil, reply), func(d Decision) bool { return d.Risk == 0 || d.Reason == "" })
@@ -106,6 +110,12 @@ func unquote(text string) (value string, n int) {
 	switch n = len(text); {
 	case strings.HasPrefix(text, `"`):
 		value = gjson.Parse(strings.ReplaceAll(text, "\n", " ") + `"`).Str
+	case strings.HasPrefix(text, "[") && gjson.Valid(text):
+		var items []string
+		for _, item := range gjson.Parse(text).ForEach {
+			items = append(items, item.String())
+		}
+		value = strings.Join(items, " ")
 	case n > 1 && text[0] == '\'' && text[n-1] == '\'':
 		value = text[1 : n-1]
 	default:

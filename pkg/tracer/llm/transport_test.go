@@ -159,13 +159,13 @@ func TestEndOfACallThatIsNotReadToItsEnd(t *testing.T) {
 		{canned{stream: true, body: io.MultiReader(strings.NewReader(chunk), iotest.ErrReader(broken))}, func(b io.ReadCloser, _ context.CancelFunc) {
 			_, err := io.ReadAll(b)
 			tt.Equal(t, "the client's error", err, broken)
-		}, "error *errors.errorString reset {} [error] par ttft"},
+		}, "error reset {} [error] par ttft"},
 		{canned{body: strings.NewReader(dialects[0].body)}, func(b io.ReadCloser, _ context.CancelFunc) {
 			testkit.Must(t, json.NewDecoder(b).Decode(new(any)))
 			b.Close()
 		}, dialects[0].want},
 		{canned{status: 502, body: strings.NewReader("<html>")}, func(b io.ReadCloser, _ context.CancelFunc) { b.Close() }, "error 502 HTTP 502: Bad Gateway {}"},
-		{canned{err: broken}, nil, "error *errors.errorString reset {}"},
+		{canned{err: broken}, nil, "error reset {}"},
 	} {
 		ctx, root := r.StartTurn(t.Context(), tracer.Turn{})
 		ctx, cancel := context.WithCancel(ctx)
