@@ -1,0 +1,175 @@
+package e2e_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/klauspost/compress/s2"
+
+	"github.com/spanloom/spanloom/internal/erase"
+	"github.com/spanloom/spanloom/internal/testkit"
+	"github.com/spanloom/spanloom/internal/testkit/rig"
+	"github.com/spanloom/spanloom/pkg/bus"
+	"github.com/spanloom/spanloom/pkg/consumer"
+	"github.com/spanloom/spanloom/pkg/events"
+	"github.com/spanloom/spanloom/pkg/trace"
+)
+
+const erasureCanary = "quokka-zephyr-canary"
+
+// holders lists the files under dir that have the canary, plainly or in a Snappy block within a msgpack bin.
+// The store's own tests look inside its compressed spans.
+func holders(t *testing.T, dir string) (paths []string) {
+	t.Helper()
+	holds := func(data []byte) bool {
+		for i := 0; i+3 < len(data); i++ {
+			start, size := i+2, int(data[i+1])
+			if data[i] == 0xc5 {
+				start, size = i+3, size<<8|int(data[i+2])
+			} else if data[i] != 0xc4 {
+				continue
+			}
+			block := data[start:min(start+size, len(data))]
+			if n, _ := s2.DecodedLen(block); n < 1<<20 {
+				if plain, _ := s2.Decode(nil, block); bytes.Contains(plain, []byte(erasureCanary)) {
+					return true
+				}
+			}
+		}
+		return bytes.Contains(data, []byte(erasureCanary))
+	}
+	testkit.Must(t, filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+		if data, _ := os.ReadFile(path); holds(data) {
+			paths = append(paths, strings.TrimPrefix(path, dir))
+		}
+		return nil
+	}))
+	return paths
+}
+
+func awaitNoHolders(t *testing.T, dir string) {
+	t.Helper()
+	testkit.Eventually(t, func() error {
+		if paths := holders(t, dir); len(paths) > 0 {
+			return fmt.Errorf("the canary is in %v", paths)
+		}
+		return nil
+	})
+}
+
+func eraseWith(t *testing.T, s *rig.Service, args ...string) (r erase.Receipt, counts map[string]int) {
+	t.Helper()
+	testkit.Must(t, json.Unmarshal([]byte(s.Traces(append([]string{"erase", "--json"}, args...)...).OK(t)), &r))
+	counts = map[string]int{}
+	for _, place := range r.Places {
+		name, _, _ := strings.Cut(place.Name, "-")
+		counts[name] += place.Count
+	}
+	return r, counts
+}
+
+// postOTLP sends a child that names no session, and then its root, which does.
+func postOTLP(t *testing.T, s *rig.Service, id, session, text string) {
+	t.Helper()
+	for _, span := range []string{
+		`"spanId":"00000000000000b2","parentSpanId":"00000000000000a1","attributes":[{"key":"note","value":{"stringValue":"` + text + `"}}]`,
+		`"spanId":"00000000000000a1","attributes":[{"key":"gen_ai.conversation.id","value":{"stringValue":"` + session + `"}}]`,
+	} {
+		code, body, err := s.Do(http.MethodPost, "/v1/traces", `{"resourceSpans":[{"scopeSpans":[{"spans":[{"traceId":"`+events.ParseTraceID(id).String()+
+			`","name":"n","startTimeUnixNano":"1798848000000000000","endTimeUnixNano":"1798848001000000000",`+span+`}]}]}]}`)
+		if code != http.StatusOK {
+			t.Fatal(code, body, err)
+		}
+	}
+}
+
+// neighbour returns a session in the same partition as another, so that their results share records.
+func neighbour(session string) string {
+	for i := 0; ; i++ {
+		if id := fmt.Sprint("neighbour-", i); bus.Partition(id, bus.DefaultPartitions) == bus.Partition(session, bus.DefaultPartitions) {
+			return id
+		}
+	}
+}
+
+func TestErasureLeavesNoByteAndTouchesNoOtherSession(t *testing.T) {
+	t.Parallel()
+	s, other := rig.Start(t, "--config", quickGrace(t)), neighbour("gone")
+	padding := strings.Repeat("so that it is compressed ", 20)
+	s.Post(append(healthyTurn("gone", "closed", erasureCanary+padding), healthyTurn(other, "other", "stays")...)...)
+	s.Post(healthyTurn("gone", "open", erasureCanary)[:2]...)
+	postOTLP(t, s, "otlp", "gone", erasureCanary)
+	testkit.Must(t, s.Bus().Publish(t.Context(), []bus.Frame{{Key: "gone", Data: []byte(erasureCanary)}}))
+	s.AwaitSummaries("", 3)
+	s.Stop() // For a snapshot that holds the session.
+	s.Start()
+	before, logged := s.Await("other", nil), s.Replay(other, "--json").OK(t)
+
+	_, foreseen := eraseWith(t, s, "--session", "gone", "--dry-run")
+	if held := strings.Join(holders(t, s.Data), " "); !strings.Contains(held, "EVENTS") || !strings.Contains(held, "TRACES") || foreseen["store"] != 2 {
+		t.Fatalf("after a dry run that counts %v, the canary is in %s", foreseen, held)
+	}
+	_, counts := eraseWith(t, s, "--session", "gone", "--yes")
+	if counts["log"] != 6 || counts["open turns"] != 1 || counts["store"] != 2 || counts["set aside"] != 1 || counts["results"] == 0 || counts["snapshots"] == 0 {
+		t.Errorf("the receipt counts %v", counts)
+	}
+	if paths := holders(t, s.Data); len(paths) > 0 {
+		t.Fatal("the canary is in", paths)
+	}
+
+	// Late events, through the gateway and past it, and then a store that is made anew.
+	s.Post(lateError("gone", "closed")...)
+	late := events.Event{Session: "gone", Head: events.Head{Kind: events.ExecutionError, Trace: events.ParseTraceID("open"), Name: erasureCanary}}
+	testkit.Must(t, s.Bus().Publish(t.Context(), bus.Frames("gone", []events.Event{late})))
+	awaitNoHolders(t, s.Data)
+	s.Kill()
+	files, _ := filepath.Glob(filepath.Join(s.Data, "traces.db*"))
+	for _, file := range files {
+		testkit.Must(t, os.Remove(file))
+	}
+	s.Start()
+	s.Post(healthyTurn(other, "next", "x")...)
+	s.Await("next", nil)
+	s.AwaitSummaries("", 2)
+	if diff := cmp.Diff(before, s.Await("other", nil)); diff != "" || !strings.HasPrefix(s.Replay(other, "--json").OK(t), logged) {
+		t.Error("the other session has changed", diff)
+	}
+	if out := s.Replay("gone", "--json"); out.Stdout != "" {
+		t.Error("the erased session replays:", out.Stdout)
+	}
+	if r, _ := eraseWith(t, s, "--session", "unknown", "--yes"); r.Total() != 0 {
+		t.Errorf("an unknown session gives %+v", r)
+	}
+	if log := s.Log(); strings.Contains(log, "level=ERROR") {
+		t.Error("erasure looks like a fault")
+	}
+}
+
+func TestErasingAUserWaitsForADeadConsumerAndSaysSo(t *testing.T) {
+	t.Parallel()
+	s := rig.Start(t, "--config", quickGrace(t))
+	_, err := consumer.Results(t.Context(), s.Bus(), consumer.Config{Name: "dead"})
+	testkit.Must(t, err)
+	s.Post(healthyTurn("first", "t", erasureCanary)...)
+	s.Post(eventOf("second", "running", "on_start", `"user":"user-of-t","name":"`+erasureCanary+`"`))
+	s.Post(healthyTurn("theirs", "u", "x")...)
+	s.AwaitSummaries("", 2)
+
+	r, _ := eraseWith(t, s, "--user", "user-of-t", "--yes")
+	if !cmp.Equal(r.Sessions, []string{"first", "second"}) || !strings.Contains(strings.Join(r.Pending, "\n"), "dead") || len(holders(t, s.Data)) == 0 {
+		t.Fatalf("%+v", r)
+	}
+	s.Kill() // What is pending must outlive the process.
+	s.Start()
+	s.Traces("consumers", "rm", "dead").OK(t)
+	awaitNoHolders(t, s.Data)
+	s.Await("u", func(t *trace.Trace) bool { return len(t.Spans) == 2 })
+}
