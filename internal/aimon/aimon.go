@@ -4,11 +4,13 @@ package aimon
 
 import (
 	"cmp"
-	"encoding/json"
+	"hash/maphash"
 	"strings"
+	"sync/atomic"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/events/eventjson"
 )
@@ -32,33 +34,48 @@ var (
 	toolUseNames = map[string]string{"id": "call_id", "name": "name", "input": "inputs"}
 )
 
+// Reader reads events. The zero Reader is ready, and safe for concurrent use.
+type Reader struct {
+	// announcing holds hashes of the latest sessions that have sent a turn's start themselves.
+	announcing [1 << 14]atomic.Uint64
+}
+
+var seed = maphash.MakeSeed()
+
+func (r *Reader) slot(session string) (*atomic.Uint64, uint64) {
+	hash := maphash.String(seed, session)
+	return &r.announcing[hash%uint64(len(r.announcing))], hash
+}
+
 // Append reads one event, ours or flat, and appends it with any that it implies.
 // Without a time of its own it gets received.
-func Append(list []events.Event, text []byte, received events.Time) ([]events.Event, error) {
-	if gjson.GetBytes(text, "kind").Exists() || !gjson.GetBytes(text, "type").Exists() || !json.Valid(text) {
-		e, err := eventjson.Parse(text, received)
-		if err != nil {
-			return list, err
-		}
-		if e.Status == 0 {
-			e.Status = outcome(&e)
-		}
-		return append(list, e), nil
+func (r *Reader) Append(list []events.Event, text []byte, received events.Time) ([]events.Event, error) {
+	var flat gjson.Result
+	if !gjson.GetBytes(text, "kind").Exists() && gjson.GetBytes(text, "type").Exists() && rawjson.Valid(string(text)) {
+		flat = gjson.ParseBytes(text)
+		text = translate(flat)
 	}
-	flat := gjson.ParseBytes(text)
-	e, err := eventjson.Parse(translate(flat), received)
+	e, err := eventjson.Parse(text, received)
 	if err != nil {
 		return list, err
 	}
-	place(&e)
-	if !flat.Get("status").Exists() {
+	if flat.Exists() {
+		place(&e)
+	}
+	if e.Status == 0 || flat.Exists() && !flat.Get("status").Exists() {
 		e.Status = cmp.Or(outcome(&e), e.Status)
 	}
-	// Execution events alone never say that a turn has begun.
-	if e.Kind == events.IterationStarted && e.Iteration == 1 && !e.Trace.IsZero() && e.Parent.IsZero() {
-		list = append(list, events.Event{Session: e.Session, Head: events.Head{
-			Kind: events.OnStart, Time: e.Time, Marks: e.Marks, Trace: e.Trace, Source: e.Source,
-		}})
+	switch {
+	case e.Kind == events.OnStart:
+		slot, hash := r.slot(e.Session)
+		slot.Store(hash)
+	case flat.Exists() && e.Kind == events.IterationStarted && e.Iteration == 1 && e.Parent.IsZero():
+		// Execution events alone never say that a turn has begun. Without an id, a second start would be a second turn.
+		if slot, hash := r.slot(e.Session); !e.Trace.IsZero() || slot.Load() != hash {
+			list = append(list, events.Event{Session: e.Session, Head: events.Head{
+				Kind: events.OnStart, Time: e.Time, Marks: e.Marks, Trace: e.Trace, Source: e.Source,
+			}})
+		}
 	}
 	return append(list, e), nil
 }
@@ -121,6 +138,9 @@ func place(e *events.Event) {
 // AIMON reports every early stop as a failure, but only one reason is.
 func outcome(e *events.Event) events.Status {
 	rule := e.Kind.Rule()
+	if e.Kind == events.SubagentTaskCompleted && attr(e, "outcome") == "FAILED" {
+		return events.Error
+	}
 	if len(e.Attrs) == 0 || rule.Role != events.Closes || rule.Outcome != events.OK {
 		return 0
 	}

@@ -68,6 +68,9 @@ func (c *HookCmd) Run(env *Env) (err error) {
 	if c.Drain {
 		return drainAll(env, spool)
 	}
+	if isTerminal(env.Stdin) {
+		return errors.New("a coding agent runs this, with a payload on standard input\nTry: traces hook --print-config claude-code")
+	}
 	list, err := c.read(env.Stdin)
 	if len(list) == 0 {
 		return err

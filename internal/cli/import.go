@@ -13,7 +13,7 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/spanloom/spanloom/internal/importer"
+	"github.com/spanloom/spanloom/internal/importer/report"
 	"github.com/spanloom/spanloom/internal/render"
 )
 
@@ -56,8 +56,8 @@ func (c *ImportCmd) Run(env *Env) error {
 		}
 		in.CloseWithError(err)
 	}()
-	var report importer.Report
-	err = env.Do(env.Context, http.MethodPost, "/v1/import", formBody{out, form}, &report)
+	var result report.Import
+	err = env.Do(env.Context, http.MethodPost, "/v1/import", formBody{out, form}, &result)
 	_ = bar.Clear()
 	if len(unreadable) > 0 {
 		return <-unreadable
@@ -65,7 +65,7 @@ func (c *ImportCmd) Run(env *Env) error {
 	if err != nil {
 		return err
 	}
-	return printImport(env, &report)
+	return printImport(env, &result)
 }
 
 type formBody struct {
@@ -138,20 +138,20 @@ func (f forgiving) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func printImport(env *Env, report *importer.Report) (err error) {
+func printImport(env *Env, result *report.Import) (err error) {
 	if env.JSON {
-		err = json.NewEncoder(render.JSON(env.Stdout)).Encode(report)
+		err = json.NewEncoder(render.JSON(env.Stdout)).Encode(result)
 	} else {
-		_, err = fmt.Fprintf(env.Stdout, "Imported %s from %s.\n", render.Count(report.Events, "event"), render.Count(report.Files, "file"))
+		_, err = fmt.Fprintf(env.Stdout, "Imported %s from %s.\n", render.Count(result.Events, "event"), render.Count(result.Files, "file"))
 	}
-	for _, p := range report.Problems {
+	for _, p := range result.Problems {
 		fmt.Fprintln(env.Stderr, render.Text(fmt.Sprintf("%s: line %d: %s", p.File, p.Line, p.Cause)))
 	}
 	switch {
-	case report.Bad > len(report.Problems):
-		return fmt.Errorf("%s could not be read; the first %d are listed", render.Count(report.Bad, "record"), len(report.Problems))
-	case report.Bad > 0:
-		return fmt.Errorf("%s could not be read", render.Count(report.Bad, "record"))
+	case result.Bad > len(result.Problems):
+		return fmt.Errorf("%s could not be read; the first %d are listed", render.Count(result.Bad, "record"), len(result.Problems))
+	case result.Bad > 0:
+		return fmt.Errorf("%s could not be read", render.Count(result.Bad, "record"))
 	}
 	return err
 }

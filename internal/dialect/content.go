@@ -1,13 +1,13 @@
 package dialect
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -33,15 +33,7 @@ func takePayload(a *events.Attr, marker string) events.JSON {
 	return v.JSON()
 }
 
-func isDocument(s string) bool {
-	switch {
-	case s == "" || s[0] != '{' && s[0] != '[':
-		return false
-	case len(s) > 8<<10:
-		return json.Valid([]byte(s)) // Slower, but it limits nesting.
-	}
-	return gjson.Valid(s)
-}
+func isDocument(s string) bool { return s != "" && (s[0] == '{' || s[0] == '[') && rawjson.Valid(s) }
 
 // Restore returns a itself, or if it marks where a payload of b was, that payload as text under its old key.
 func Restore(a events.Attr, b *events.Body) events.Attr {

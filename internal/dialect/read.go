@@ -26,7 +26,7 @@ func NewReader(resource events.Attrs) *Reader {
 }
 
 // Read fills in e from its attributes and e.OTel. The attributes stay, except
-// that the span's main input and output move to e.Inputs and e.Outputs.
+// that the span's main input and output move to e.Inputs and e.Outputs, and its risk to e.Risk.
 func (r *Reader) Read(e *events.Event) {
 	f := facts{dialect: owner(e.OTel.Scope, e.OTel.Name)}
 	f.gather(e.Attrs)
@@ -61,11 +61,11 @@ func (r *Reader) Read(e *events.Event) {
 	if e.Type == events.LLM || e.Type == events.Embedding || e.Usage.Known() {
 		e.Model, e.Provider = f.text(model), f.text(provider)
 	}
-	if text := f.text(risk); text != "" {
-		_ = e.Risk.UnmarshalText([]byte(text)) // A word that we do not know stays a plain attribute.
-	}
 	f.readOutcome(e)
 	e.Inputs, e.Outputs = takePayload(f.attr[input], AttrInputsFrom), takePayload(f.attr[output], AttrOutputsFrom)
+	if text := f.text(risk); text != "" && e.Risk.UnmarshalText([]byte(text)) == nil { // A word that we do not know stays a plain attribute.
+		e.Attrs = slices.DeleteFunc(e.Attrs, func(a events.Attr) bool { return a.Key == events.AttrRisk })
+	}
 }
 
 func (r *Reader) share(s events.Source) *events.Source {

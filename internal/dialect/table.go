@@ -194,6 +194,15 @@ var table = []dialect{
 			input: {"langfuse.observation.input", "langfuse.trace.input"}, output: {"langfuse.observation.output", "langfuse.trace.output"},
 		},
 	},
+	{ // LangSmith's exporter, for LangChain and LangGraph.
+		typeKeys: []typeKey{{"langsmith.span.kind", types{
+			"llm": events.LLM, "embedding": events.Embedding, "retriever": events.Retrieval, "tool": events.Tool, "*": events.Custom,
+		}}},
+		keys: keys{
+			session: {"langsmith.metadata.thread_id", "langsmith.metadata.session_id", "langsmith.metadata.conversation_id"},
+			user:    {"langsmith.metadata.user_id"},
+		},
+	},
 	{ // Spans made by hand.
 		keys: keys{model: {"llm.model"}, inputTokens: {"llm.prompt_tokens"}, outputTokens: {"llm.completion_tokens"}},
 		content: []string{

@@ -1,26 +1,24 @@
 // Package gateway is the way into the log for all that does not speak NATS:
-// JSON events, hooks of coding agents, imports, and through Accept, OTLP.
+// JSON events, hooks of coding agents, imports and OTLP.
 package gateway
 
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/aimon"
+	"github.com/spanloom/spanloom/internal/httpio"
+	"github.com/spanloom/spanloom/internal/otlpin"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/redact"
 	"github.com/spanloom/spanloom/pkg/risk"
 )
-
-// ErrBusy says that too many bytes are in flight. Like any error of the bus, it means "retry later".
-var ErrBusy = errors.New("too many events are on their way to the log")
 
 // Config holds a gateway's parts. Only Bus is required.
 type Config struct {
@@ -38,7 +36,8 @@ type Config struct {
 // Gateway masks, rates and publishes events. It is safe for concurrent use.
 type Gateway struct {
 	config    Config
-	inFlight  atomic.Int64
+	budget    httpio.Budget
+	reader    aimon.Reader
 	lastStamp atomic.Int64
 	lastLog   atomic.Int64
 }
@@ -46,39 +45,37 @@ type Gateway struct {
 // New returns a gateway.
 func New(cfg Config) *Gateway {
 	cfg.Redactor, cfg.Risk = cmp.Or(cfg.Redactor, redact.Default()), cmp.Or(cfg.Risk, risk.Default())
-	cfg.MaxInFlight, cfg.Log = cmp.Or(cfg.MaxInFlight, 256<<20), cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
-	return &Gateway{config: cfg}
+	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
+	return &Gateway{config: cfg, budget: httpio.Budget{Limit: cmp.Or(cfg.MaxInFlight, 256<<20)}}
+}
+
+// OTLP returns a receiver whose spans go through this gateway.
+func (g *Gateway) OTLP() *otlpin.Receiver {
+	receiver := otlpin.NewReceiver(func(ctx context.Context, list []events.Event) error {
+		_, err := g.Accept(ctx, list)
+		return err
+	})
+	receiver.Budget = &g.budget
+	return receiver
 }
 
 // Accept masks and rates the events in place, each one's OTel included, and
 // publishes them so that those of a session keep their order. It returns nil
 // only once the log has them all.
 func (g *Gateway) Accept(ctx context.Context, list []events.Event) ([]bus.Frame, error) {
-	size := 0
-	for i := range list {
-		size += list[i].Size()
-	}
-	held := reservation{gateway: g}
-	defer held.release()
-	if err := held.grow(size); err != nil {
-		return nil, err
-	}
-	return g.publish(ctx, list)
+	frames := g.frame(nil, list)
+	return frames, g.publish(ctx, frames)
 }
 
-func (g *Gateway) publish(ctx context.Context, list []events.Event) ([]bus.Frame, error) {
-	frames, err := g.frame(list)
+func (g *Gateway) publish(ctx context.Context, frames []bus.Frame) error {
+	err := g.config.Bus.Publish(ctx, frames)
 	if err != nil {
-		return nil, err
-	}
-	if err := g.config.Bus.Publish(ctx, frames); err != nil {
 		// Every sender retries, so an outage would otherwise flood the log.
 		if now := time.Now().Unix() / 10; ctx.Err() == nil && g.lastLog.Swap(now) != now {
 			g.config.Log.Warn("the log did not take events, and their senders were told to retry", "error", err)
 		}
-		return nil, err
 	}
-	return frames, nil
+	return err
 }
 
 // lane is what the events of one frame have in common.
@@ -104,7 +101,8 @@ func laneOf(e *events.Event) lane {
 	return l
 }
 
-func (g *Gateway) frame(list []events.Event) ([]bus.Frame, error) {
+// frame appends the frames of events, but for those of erased sessions.
+func (g *Gateway) frame(frames []bus.Frame, list []events.Event) []bus.Frame {
 	var order []lane
 	lanes := map[lane][]events.Event{}
 	for from, to := 0, 0; from < len(list); from = to {
@@ -118,24 +116,37 @@ func (g *Gateway) frame(list []events.Event) ([]bus.Frame, error) {
 			lanes[l], order = list[from:to:to], append(order, l)
 		}
 	}
-	frames := make([]bus.Frame, 0, len(order))
+	frames = slices.Grow(frames, len(order))
 	var shared resource
 	for _, l := range order {
 		key, run := l.key, lanes[l]
+		if g.erased(run) {
+			continue
+		}
 		if l.trace.IsZero() {
 			key = bus.Key(l.session)
 		} else if shareSession(run); key == "" {
 			key = bus.TraceKey(l.trace)
-		}
-		if len(run[0].Session) > events.MaxSessionLen {
-			return nil, fmt.Errorf("a session id is over the limit of %d bytes", events.MaxSessionLen)
 		}
 		for i := range run {
 			g.prepare(&run[i], &shared)
 		}
 		frames = append(frames, bus.Frames(key, run)...)
 	}
-	return frames, nil
+	return frames
+}
+
+// erased reports whether any of the events names a session that was erased.
+func (g *Gateway) erased(list []events.Event) bool {
+	checked := ""
+	for i := range list {
+		if session := list[i].Session; session != "" && session != checked {
+			if checked = session; g.config.Bus.Erased(events.Digest(session)) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // shareSession gives a trace's spans the session of the earliest that names one, since a frame has only one.
@@ -184,24 +195,4 @@ func (g *Gateway) now() events.Time {
 			return events.Time(now)
 		}
 	}
-}
-
-// reservation is one request's part of the bytes in flight.
-type reservation struct {
-	gateway *Gateway
-	bytes   int64
-}
-
-// grow never refuses a request that is alone, since retrying would not help it.
-func (r *reservation) grow(n int) error {
-	r.bytes += int64(n)
-	if total := r.gateway.inFlight.Add(int64(n)); total > r.gateway.config.MaxInFlight && total > r.bytes {
-		return ErrBusy
-	}
-	return nil
-}
-
-func (r *reservation) release() {
-	r.gateway.inFlight.Add(-r.bytes)
-	r.bytes = 0
 }

@@ -7,9 +7,8 @@ import (
 	"io"
 	"net/http"
 	"strconv"
-	"unsafe"
+	"sync"
 
-	"github.com/spanloom/spanloom/internal/aimon"
 	"github.com/spanloom/spanloom/internal/hooks"
 	"github.com/spanloom/spanloom/internal/httpio"
 	"github.com/spanloom/spanloom/internal/jsonstream"
@@ -17,10 +16,11 @@ import (
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
-// An event takes far more memory than its shortest line, so a request's bytes alone are no bound.
 const (
-	maxEvents  = 500_000
-	eventBytes = int(unsafe.Sizeof(events.Event{}) + unsafe.Sizeof(events.Source{}))
+	maxEvents = 500_000
+	// An event takes far more memory than its line, and a frame less, so a request is framed in batches as it is read.
+	batchEvents, batchBytes = 4096, 2 << 20
+	frameBytes              = 256 // What a frame takes beside its content.
 )
 
 // Register adds the gateway's endpoints.
@@ -34,7 +34,7 @@ func (g *Gateway) Register(mux *http.ServeMux) {
 
 func (g *Gateway) postEvents(w http.ResponseWriter, r *http.Request) {
 	n, ok := g.ingest(w, r, func(list []events.Event, text []byte) ([]events.Event, error) {
-		return aimon.Append(list, text, g.now())
+		return g.reader.Append(list, text, g.now())
 	})
 	if ok {
 		httpio.JSON(w, http.StatusOK, map[string]int{"accepted": n})
@@ -62,18 +62,21 @@ func (g *Gateway) ingest(w http.ResponseWriter, r *http.Request, parse parser) (
 		httpio.Error(w, http.StatusBadRequest, errors.New("wait must be true or false"))
 		return 0, false
 	}
-	held := reservation{gateway: g}
-	defer held.release()
-	list, err := read(r, &held, parse)
-	if err != nil && !errors.Is(err, ErrBusy) {
+	share := httpio.Share{Budget: &g.budget}
+	defer share.Release()
+	var frames []bus.Frame
+	body, err := share.Body(w, r, httpio.MaxBody)
+	if err == nil {
+		frames, n, err = g.read(body, &share, parse)
+	}
+	if err != nil && !errors.Is(err, httpio.ErrBusy) {
 		httpio.Error(w, httpio.Status(err), errors.New(g.config.Redactor.Text(err.Error())))
 		return 0, false
 	}
-	var frames []bus.Frame
-	if n = len(list); err == nil {
-		frames, err = g.publish(r.Context(), list)
+	if err == nil {
+		err = g.publish(r.Context(), frames)
 	}
-	if held.release(); err == nil && wait {
+	if share.Release(); err == nil && wait {
 		err = g.settle(r.Context(), frames)
 	}
 	if err != nil {
@@ -82,45 +85,42 @@ func (g *Gateway) ingest(w http.ResponseWriter, r *http.Request, parse parser) (
 	return n, err == nil
 }
 
-func read(r *http.Request, held *reservation, parse parser) (list []events.Event, err error) {
-	body, err := httpio.Body(r, httpio.MaxBody)
-	if err != nil {
-		return nil, err
-	}
-	records := jsonstream.NewReader(metered{body, held}, httpio.MaxBody)
-	for {
+// read returns the frames of a body, and how many events it had.
+func (g *Gateway) read(body io.Reader, share *httpio.Share, parse parser) (frames []bus.Frame, n int, err error) {
+	records := jsonstream.NewReader(body, httpio.MaxBody)
+	batch := batches.Get().(*[]events.Event)
+	empty := func() { clear(*batch); *batch = (*batch)[:0] }
+	defer batches.Put(batch)
+	defer empty()
+	for size := 0; ; {
 		text, err := records.Next()
-		if errors.Is(err, io.EOF) {
-			return list, nil
+		ended := errors.Is(err, io.EOF)
+		if !ended {
+			if err != nil {
+				return nil, 0, err
+			}
+			list, err := parse(*batch, text)
+			if err != nil {
+				return nil, 0, records.Fault(err)
+			}
+			*batch, size = list, size+len(text)
 		}
-		if err != nil {
-			return nil, err
+		if !ended && size < batchBytes && len(*batch) < batchEvents {
+			continue
 		}
-		if list, err = parse(list, text); err != nil {
-			return nil, records.Fault(err)
+		if n += len(*batch); n > maxEvents {
+			return nil, 0, fmt.Errorf("%w of %d events: send it in parts", httpio.ErrTooLarge, maxEvents)
 		}
-		if len(list) > maxEvents {
-			return nil, fmt.Errorf("%w of %d events: send it in parts", httpio.ErrTooLarge, maxEvents)
+		before := len(frames)
+		frames, size = g.frame(frames, *batch), 0
+		if err := share.Grow(frameBytes * (len(frames) - before)); ended || err != nil {
+			return frames, n, err
 		}
-		if err := held.grow(eventBytes); err != nil {
-			return nil, err
-		}
+		empty()
 	}
 }
 
-// metered counts what is read as in flight.
-type metered struct {
-	io.Reader
-	held *reservation
-}
-
-func (m metered) Read(p []byte) (int, error) {
-	n, err := m.Reader.Read(p)
-	if busy := m.held.grow(n); busy != nil {
-		return 0, busy
-	}
-	return n, err
-}
+var batches = sync.Pool{New: func() any { return new([]events.Event) }}
 
 func (g *Gateway) settle(ctx context.Context, frames []bus.Frame) error {
 	if g.config.Settle == nil || len(frames) == 0 {
@@ -134,7 +134,7 @@ func (g *Gateway) settle(ctx context.Context, frames []bus.Frame) error {
 
 func retryLater(w http.ResponseWriter, err error) {
 	status := http.StatusServiceUnavailable
-	if errors.Is(err, ErrBusy) {
+	if errors.Is(err, httpio.ErrBusy) {
 		status = http.StatusTooManyRequests
 	}
 	w.Header().Set("Retry-After", "1")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spanloom/spanloom/internal/httpio"
 	"github.com/spanloom/spanloom/internal/importer"
+	"github.com/spanloom/spanloom/internal/importer/report"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -23,20 +24,20 @@ func (g *Gateway) postImport(w http.ResponseWriter, r *http.Request) {
 	// The server's own deadlines are for requests of bounded size.
 	deadlines := http.NewResponseController(w)
 	_ = deadlines.SetWriteDeadline(time.Time{})
-	upload := &upload{ReadCloser: r.Body, deadlines: deadlines, held: reservation{gateway: g}}
-	defer upload.held.release()
+	upload := &upload{ReadCloser: r.Body, deadlines: deadlines, share: httpio.Share{Budget: &g.budget}}
+	defer upload.share.Release()
 	r = r.WithContext(r.Context())
 	r.Body = upload
 
 	im := importer.New(importer.Config{Capture: g.config.Capture, Now: g.now, Accept: func(ctx context.Context, list []events.Event, wait bool) error {
-		defer upload.held.release()
+		defer upload.share.Release()
 		return g.acceptPatiently(ctx, list, wait)
 	}})
-	var report importer.Report
+	var result report.Import
 	err := readFiles(r, im)
 	if err == nil {
 		_ = deadlines.SetReadDeadline(time.Time{})
-		report, err = im.Close(r.Context())
+		result, err = im.Close(r.Context())
 	}
 	switch {
 	case errors.Is(err, errForm):
@@ -44,7 +45,7 @@ func (g *Gateway) postImport(w http.ResponseWriter, r *http.Request) {
 	case err != nil:
 		retryLater(w, fmt.Errorf("the import stopped, and can safely be run again: %w", err))
 	default:
-		httpio.JSON(w, http.StatusOK, report)
+		httpio.JSON(w, http.StatusOK, result)
 	}
 }
 
@@ -74,25 +75,23 @@ func readFiles(r *http.Request, im *importer.Importer) error {
 type upload struct {
 	io.ReadCloser
 	deadlines *http.ResponseController
-	held      reservation
+	share     httpio.Share
 }
 
 func (u *upload) Read(p []byte) (int, error) {
 	_ = u.deadlines.SetReadDeadline(time.Now().Add(importSilence))
 	n, err := u.ReadCloser.Read(p)
-	if u.held.bytes < httpio.MaxBody {
-		_ = u.held.grow(n)
+	if u.share.Bytes < httpio.MaxBody {
+		_ = u.share.Grow(n)
 	}
 	return n, err
 }
 
 func (g *Gateway) acceptPatiently(ctx context.Context, list []events.Event, wait bool) error {
-	frames, err := g.frame(list)
-	if err != nil {
-		return err
-	}
+	frames := g.frame(nil, list)
 	for began := time.Now(); ; {
-		if err = g.config.Bus.Publish(ctx, frames); err == nil {
+		err := g.publish(ctx, frames)
+		if err == nil {
 			break
 		}
 		if time.Since(began) > importPatience {

@@ -4,7 +4,6 @@ package hooks
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/redact"
 )
@@ -29,15 +29,23 @@ type Payload struct {
 	recorded events.Time // What a recorder added. Agents give no time.
 }
 
+const maxFields = 1024
+
 // NameKey is the key that tells a payload from any other JSON object.
 const NameKey = "hook_event_name"
 
 // Parse reads a payload. If agent is empty, the payload decides which it is.
 func Parse(text []byte, agent string) (*Payload, error) {
-	if !json.Valid(text) {
-		return nil, fmt.Errorf("not valid JSON: %w", json.Unmarshal(text, new(struct{})))
+	own := string(text)
+	if err := rawjson.Check(own); err != nil {
+		return nil, err
 	}
-	p := &Payload{fields: gjson.ParseBytes(text).Map()}
+	p := &Payload{fields: map[string]gjson.Result{}}
+	for key, value := range gjson.Parse(own).ForEach {
+		if p.fields[key.Str] = value; len(p.fields) > maxFields {
+			return nil, fmt.Errorf("the payload is over the limit of %d fields", maxFields)
+		}
+	}
 	switch session := p.text("session_id"); {
 	case p.name() == "":
 		return nil, errors.New(`"hook_event_name" is required`)

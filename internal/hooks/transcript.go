@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -110,7 +111,7 @@ func (t *transcript) read(path string, size int64) error {
 	lines := bufio.NewReaderSize(io.NewSectionReader(file, t.Offset, size), 64<<10)
 	for {
 		line, err := lines.ReadBytes('\n')
-		if err != nil && !gjson.ValidBytes(line) {
+		if err != nil && !rawjson.Valid(string(line)) {
 			return nil //nolint:nilerr // The rest is still being written.
 		}
 		t.Offset += int64(len(line))

@@ -11,12 +11,13 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
-	"github.com/tidwall/gjson"
 
 	"github.com/spanloom/spanloom/internal/aimon"
 	"github.com/spanloom/spanloom/internal/hooks"
+	"github.com/spanloom/spanloom/internal/importer/report"
 	"github.com/spanloom/spanloom/internal/jsonstream"
 	"github.com/spanloom/spanloom/internal/otlpin"
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/redact"
 )
@@ -39,25 +40,11 @@ type Config struct {
 	Now     func() events.Time // Never gives the same time twice.
 }
 
-// Report says what an import read.
-type Report struct {
-	Files    int       `json:"files"`
-	Events   int       `json:"events"`
-	Bad      int       `json:"bad"`      // Records that were refused, in whole or in part.
-	Problems []Problem `json:"problems"` // The first of those.
-}
-
-// Problem is why a record was refused.
-type Problem struct {
-	File  string `json:"file"`
-	Line  int    `json:"line"`
-	Cause string `json:"cause"`
-}
-
 // Importer is one import. Its files are one input, so a trace may span several.
 type Importer struct {
 	config   Config
-	report   Report
+	reader   aimon.Reader
+	report   report.Import
 	batch    []events.Event
 	bytes    int
 	sessions generations[string, *session]
@@ -72,7 +59,9 @@ type address struct {
 }
 
 // New begins an import.
-func New(cfg Config) *Importer { return &Importer{config: cfg, report: Report{Problems: []Problem{}}} }
+func New(cfg Config) *Importer {
+	return &Importer{config: cfg, report: report.Import{Problems: []report.Problem{}}}
+}
 
 // Read imports one file, plain or gzipped. What is wrong with the file goes
 // into the report; an error means that events could not be stored.
@@ -121,7 +110,7 @@ func (im *Importer) refuse(file string, fault *jsonstream.Error) {
 	if fault.Item > 0 {
 		cause = fmt.Sprintf("item %d: %s", fault.Item, cause)
 	}
-	im.report.Problems = append(im.report.Problems, Problem{file, fault.Line, cause})
+	im.report.Problems = append(im.report.Problems, report.Problem{File: file, Line: fault.Line, Cause: cause})
 }
 
 // add appends a record's events to the batch. It may do so beside an error.
@@ -139,9 +128,9 @@ func (im *Importer) add(text []byte) (err error) {
 		spans, err = otlpin.ParseJSON(text)
 		im.batch = append(im.batch, spans...)
 	case eventFormat:
-		im.batch, err = aimon.Append(im.batch, text, 0)
+		im.batch, err = im.reader.Append(im.batch, text, 0)
 	default:
-		if im.batch, err = aimon.Append(im.batch, text, 0); gjson.ValidBytes(text) {
+		if im.batch, err = im.reader.Append(im.batch, text, 0); rawjson.Valid(string(text)) {
 			err = errors.New(`neither an event ("session" and "kind"), a hook payload ("hook_event_name") nor OTLP ("resourceSpans")`)
 		}
 	}
@@ -194,7 +183,7 @@ func (im *Importer) end(ctx context.Context, traces map[address]struct{}) error 
 }
 
 // Close ends the input, which closes what it left open, and returns once its traces can be queried.
-func (im *Importer) Close(ctx context.Context) (Report, error) {
+func (im *Importer) Close(ctx context.Context) (report.Import, error) {
 	err := im.flush(ctx)
 	for range 2 { // Each generation.
 		if err == nil {

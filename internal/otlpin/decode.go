@@ -3,12 +3,14 @@
 package otlpin
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
 	"unsafe"
 
 	"github.com/spanloom/spanloom/internal/dialect"
+	"github.com/spanloom/spanloom/internal/httpio"
 	"github.com/spanloom/spanloom/internal/otlpwire"
 	"github.com/spanloom/spanloom/pkg/events"
 )
@@ -28,9 +30,10 @@ func (e *PartialError) Error() string {
 const (
 	maxGrowth       = 8
 	growthAllowance = 64 << 20
+	maxDecoded      = 256 << 20
 )
 
-var errTooLarge = errors.New("the request holds too many spans or attributes for its size: send smaller batches")
+var errTooLarge = errors.New("the request holds too many spans or attributes to decode in bounded memory: send smaller batches")
 
 // decoder reads one ExportTraceServiceRequest.
 type decoder struct {
@@ -38,6 +41,8 @@ type decoder struct {
 	events  []events.Event
 	partial PartialError
 	budget  int
+	share   *httpio.Share
+	owed    int // Spent, and not yet added to the share.
 
 	// Spans take their parts from these blocks, to save allocations.
 	attrs events.Attrs
@@ -45,8 +50,8 @@ type decoder struct {
 }
 
 // decode returns the events of a request, which they point into. With a *PartialError it returns the good ones.
-func decode(request []byte) ([]events.Event, error) {
-	d := decoder{budget: growthAllowance + maxGrowth*len(request)}
+func decode(request []byte, share *httpio.Share) ([]events.Event, error) {
+	d := decoder{budget: min(growthAllowance+maxGrowth*len(request), maxDecoded), share: share}
 	spans := d.count(request, otlpwire.RequestResources, otlpwire.GroupList, otlpwire.GroupList)
 	if d.spend(spans * int(unsafe.Sizeof(events.Event{})+unsafe.Sizeof(events.OTel{}))); d.Err != nil {
 		return nil, d.Err
@@ -82,8 +87,12 @@ func (d *decoder) count(message []byte, path ...int) (n int) {
 }
 
 func (d *decoder) spend(bytes int) {
-	if d.budget -= bytes; d.budget < 0 {
+	d.budget, d.owed = d.budget-bytes, d.owed+bytes
+	switch {
+	case d.budget < 0:
 		d.Err = errTooLarge
+	case d.owed >= 64<<10:
+		d.Err, d.owed = cmp.Or(d.Err, d.share.Grow(d.owed)), 0
 	}
 }
 

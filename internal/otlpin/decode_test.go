@@ -14,11 +14,14 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/spanloom/spanloom/internal/httpio"
 	"github.com/spanloom/spanloom/internal/otlptest"
 	"github.com/spanloom/spanloom/internal/otlpwire"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/pkg/events"
 )
+
+func parseProtobuf(request []byte) ([]events.Event, error) { return decode(request, new(httpio.Share)) }
 
 // everything returns a request that uses every field.
 func everything() *otlptest.Request {
@@ -65,7 +68,7 @@ func TestEveryFieldIsReadInEveryEncoding(t *testing.T) {
 			t.Error(diff)
 		}
 	}
-	check(decode(marshal(t, everything())))
+	check(parseProtobuf(marshal(t, everything())))
 	for _, options := range []protojson.MarshalOptions{{}, {UseProtoNames: true, UseEnumNumbers: true, EmitUnpopulated: true}} {
 		text, err := options.Marshal(everything())
 		testkit.Must(t, err)
@@ -116,7 +119,7 @@ func TestBadJSONIsRefusedWithItsCause(t *testing.T) {
 	_, err := ParseJSON([]byte(nested(otlpwire.MaxDepth)))
 	testkit.Must(t, err)
 	for document, cause := range map[string]string{
-		`{"resourceSpans":[`:       "not JSON",
+		`{"resourceSpans":[`:       "not valid JSON",
 		strings.Repeat("[", 1<<20): "max depth",
 		`"text"`:                   "must be an object",
 		attr(`{"intValue":"18446744073709551617"}`): "spans: attributes: value: intValue: must be a 64-bit integer",
@@ -153,7 +156,7 @@ func TestASmallRequestCannotBecomeAHugeOne(t *testing.T) {
 	for i := range spans {
 		spans[i] = span(1, 0, "")
 	}
-	if _, err := decode(marshal(t, otlptest.NewRequest(attrs("k", strings.Repeat("v", 1<<20)), "", spans...))); !errors.Is(err, errTooLarge) {
+	if _, err := parseProtobuf(marshal(t, otlptest.NewRequest(attrs("k", strings.Repeat("v", 1<<20)), "", spans...))); !errors.Is(err, errTooLarge) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -173,7 +176,7 @@ func FuzzProtobuf(f *testing.F) {
 	f.Add(marshal(f, everything()))
 	f.Add(marshal(f, turns(1)))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		list, err := decode(bytes.Clone(data))
+		list, err := parseProtobuf(bytes.Clone(data))
 		checkEvents(t, list)
 		if err != nil && strings.Contains(err.Error(), "malformed") && proto.Unmarshal(data, new(otlptest.Request)) == nil {
 			t.Fatalf("generated code reads what we refuse: %v", err)
@@ -221,7 +224,7 @@ func BenchmarkDecode(b *testing.B) {
 	binary := marshal(b, turns(n))
 	text, _ := protojson.Marshal(turns(n))
 	for name, run := range map[string]func() error{
-		"protobuf":        func() error { _, err := decode(binary); return err },
+		"protobuf":        func() error { _, err := parseProtobuf(binary); return err },
 		"json":            func() error { _, err := ParseJSON(text); return err },
 		"generated alone": func() error { return proto.Unmarshal(binary, new(otlptest.Request)) },
 	} {

@@ -31,7 +31,7 @@ func marshal(t testing.TB, request *otlptest.Request) []byte {
 
 func read(t testing.TB, scope string, spans ...*tracepb.Span) []events.Event {
 	t.Helper()
-	list, err := decode(marshal(t, otlptest.NewRequest(nil, scope, spans...)))
+	list, err := parseProtobuf(marshal(t, otlptest.NewRequest(nil, scope, spans...)))
 	testkit.Must(t, err)
 	return list
 }
@@ -208,7 +208,7 @@ func TestOutcomes(t *testing.T) {
 
 func TestResourceAndRisk(t *testing.T) {
 	resource := attrs("service.name", "svc", "deployment.environment", "prod", "host.name", "h", "service.instance.id", "i", "session.id", "outer", "user.id", "u")
-	list, err := decode(marshal(t, otlptest.NewRequest(resource, "", span(1, 0, "x", events.AttrRisk, "Destructive"), span(2, 1, "x", "session.id", "inner"))))
+	list, err := parseProtobuf(marshal(t, otlptest.NewRequest(resource, "", span(1, 0, "x", events.AttrRisk, "Destructive"), span(2, 1, "x", "session.id", "inner"))))
 	testkit.Must(t, err)
 	want := events.Source{Origin: events.OTLP, User: "u", Service: "svc", Environment: "prod", Instance: "i"}
 	if *list[0].Source != want || list[0].Session != "outer" || list[1].Session != "inner" || list[0].Risk != events.Destructive {

@@ -1,15 +1,17 @@
 package otlpin
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"unicode"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/spanloom/spanloom/internal/httpio"
 	"github.com/spanloom/spanloom/internal/otlpwire"
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -33,15 +35,20 @@ func Recognises(document gjson.Result) bool {
 // ParseJSON returns the events of one JSON value: a request, an array of them,
 // or a trace from Tempo. With a *PartialError it returns those of the good spans.
 func ParseJSON(document []byte) ([]events.Event, error) {
-	if !json.Valid(document) {
-		return nil, fmt.Errorf("not JSON: %w", json.Unmarshal(document, new(struct{})))
+	return decodeJSON(document, new(httpio.Share))
+}
+
+// decodeJSON goes by way of protobuf, so that the two encodings cannot come to differ.
+func decodeJSON(document []byte, share *httpio.Share) ([]events.Event, error) {
+	t := transcoder{text: unsafe.String(unsafe.SliceData(document), len(document))} // Nothing of it outlives the call.
+	if err := rawjson.Check(t.text); err != nil {
+		return nil, err
 	}
-	// By way of protobuf, so that the two encodings cannot come to differ.
-	t := transcoder{otlpwire.Writer{Buf: make([]byte, 0, len(document)/2)}}
-	if err := each(gjson.ParseBytes(document), func(request gjson.Result) error { return t.message(request, requestJSON, 0) }); err != nil {
+	t.Buf = make([]byte, 0, len(document)/2)
+	if err := t.field(jsonField{message: requestJSON}, 0); err != nil {
 		return nil, fmt.Errorf("not OTLP: %w", err)
 	}
-	return decode(t.Buf)
+	return decode(t.Buf, share)
 }
 
 // jsonMessage describes a message by the JSON names of its fields.
@@ -126,48 +133,67 @@ func (m jsonMessage) with(fields jsonMessage) jsonMessage {
 	return m
 }
 
-type transcoder struct{ otlpwire.Writer }
+// transcoder reads valid JSON in one pass.
+type transcoder struct {
+	otlpwire.Writer
+	text string
+	at   int
+}
 
 // maxMessageDepth lets the decoder be the one to refuse a value for its depth: a map takes three messages a level.
 const maxMessageDepth = 3*otlpwire.MaxDepth + 12
 
-func (t *transcoder) message(object gjson.Result, fields jsonMessage, depth int) (err error) {
-	if !object.IsObject() {
+// peek moves to the next key, value or closing bracket, and returns its first byte.
+func (t *transcoder) peek() byte {
+	t.at = rawjson.Skip(t.text, t.at)
+	return t.text[t.at]
+}
+
+// take returns the value at which peek stopped.
+func (t *transcoder) take() string {
+	from := t.at
+	t.at = rawjson.End(t.text, from)
+	return t.text[from:t.at]
+}
+
+// field reads the value of a field that holds a message, or an array of them.
+func (t *transcoder) field(field jsonField, depth int) (err error) {
+	if t.peek() != '[' {
+		return t.message(field, depth)
+	}
+	for t.at++; err == nil && t.peek() != ']'; {
+		err = t.message(field, depth)
+	}
+	t.at++
+	return err
+}
+
+func (t *transcoder) message(of jsonField, depth int) (err error) {
+	if t.peek() != '{' {
 		return errors.New("must be an object")
 	}
 	if depth > maxMessageDepth {
 		return otlpwire.ErrTooDeep
 	}
-	object.ForEach(func(key, value gjson.Result) bool {
-		field, known := fields[key.Str]
-		switch {
-		case !known || value.Type == gjson.Null:
-		case field.scalar != nil:
-			err = field.scalar(&t.Writer, field.num, value)
-		case field.num == 0:
-			err = t.message(value, field.message, depth+1)
-		default:
-			err = each(value, func(item gjson.Result) error {
-				defer t.End(t.Begin(field.num))
-				return t.message(item, field.message, depth+1)
-			})
-		}
-		if err != nil && !errors.Is(err, otlpwire.ErrTooDeep) {
-			err = fmt.Errorf("%s: %w", key.Str, err)
-		}
-		return err == nil
-	})
-	return err
-}
-
-// each visits the items of an array, or else the value itself.
-func each(v gjson.Result, visit func(gjson.Result) error) (err error) {
-	if !v.IsArray() {
-		return visit(v)
+	if of.num != 0 {
+		defer t.End(t.Begin(of.num))
 	}
-	v.ForEach(func(_, item gjson.Result) bool {
-		err = visit(item)
-		return err == nil
-	})
-	return err
+	for t.at++; t.peek() != '}'; {
+		key := rawjson.Text(t.take())
+		switch field, known := of.message[key]; {
+		case t.peek() == 'n' || !known:
+			t.take()
+		case field.scalar != nil:
+			err = field.scalar(&t.Writer, field.num, t.take())
+		default:
+			err = t.field(field, depth+1)
+		}
+		if errors.Is(err, otlpwire.ErrTooDeep) {
+			return err
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", key, err)
+		}
+	}
+	t.at++
+	return nil
 }

@@ -1,6 +1,7 @@
 package otlpin
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"mime"
@@ -33,14 +34,17 @@ const retryAfter = time.Second
 type Receiver struct {
 	// MaxBytes limits a request. Set it before serving, and before calling GRPCLimit.
 	MaxBytes int
+	// Budget, if set, bounds the memory of all requests at once.
+	Budget *httpio.Budget
 
-	accept func(context.Context, []events.Event) error
+	accept  func(context.Context, []events.Event) error
+	reading chan struct{} // gRPC tells a request's size only once it is in memory, so few are read at a time.
 }
 
 // NewReceiver returns a receiver that acknowledges a request once accept has
 // returned nil for its events. On any error the sender is asked to try again.
 func NewReceiver(accept func(context.Context, []events.Event) error) *Receiver {
-	return &Receiver{MaxBytes: DefaultMaxBytes, accept: accept}
+	return &Receiver{MaxBytes: DefaultMaxBytes, accept: accept, reading: make(chan struct{}, 4)}
 }
 
 // failure is an answer other than success, in the terms of both transports.
@@ -52,6 +56,21 @@ type failure struct {
 
 var loop = &failure{http.StatusForbidden, codes.PermissionDenied, otlpwire.LoopMessage}
 
+func unavailable(err error) *failure {
+	return &failure{http.StatusServiceUnavailable, codes.Unavailable, "the spans were not stored, send them again: " + err.Error()}
+}
+
+// unreadable is the answer to a request that could not be read or decoded.
+func unreadable(err error) *failure {
+	switch {
+	case errors.Is(err, httpio.ErrBusy):
+		return unavailable(err)
+	case errors.Is(err, errTooLarge):
+		return &failure{http.StatusRequestEntityTooLarge, codes.ResourceExhausted, err.Error()}
+	}
+	return &failure{httpio.Status(err), codes.InvalidArgument, err.Error()}
+}
+
 func (f *failure) status() *status.Status {
 	s := status.New(f.grpc, strings.ToValidUTF8(f.message, "\uFFFD"))
 	if f.grpc == codes.Unavailable {
@@ -60,20 +79,17 @@ func (f *failure) status() *status.Status {
 	return s
 }
 
-// export takes a request. What it rejected of one that succeeded is nil if nothing.
-func (r *Receiver) export(ctx context.Context, request []byte, parse func([]byte) ([]events.Event, error)) (*PartialError, *failure) {
-	list, err := parse(request)
-	partial, _ := errors.AsType[*PartialError](err)
+// export stores what was decoded. What it rejected of a request that succeeded is nil if nothing.
+func (r *Receiver) export(ctx context.Context, list []events.Event, decodeErr error) (*PartialError, *failure) {
+	partial, _ := errors.AsType[*PartialError](decodeErr)
 	switch {
-	case errors.Is(err, errTooLarge):
-		return nil, &failure{http.StatusRequestEntityTooLarge, codes.ResourceExhausted, err.Error()}
-	case err != nil && partial == nil:
-		return nil, &failure{http.StatusBadRequest, codes.InvalidArgument, err.Error()}
+	case decodeErr != nil && partial == nil:
+		return nil, unreadable(decodeErr)
 	case len(list) == 0:
 		return partial, nil
 	}
 	if err := r.accept(ctx, list); err != nil {
-		return nil, &failure{http.StatusServiceUnavailable, codes.Unavailable, "the spans were not stored, send them again: " + err.Error()}
+		return nil, unavailable(err)
 	}
 	return partial, nil
 }
@@ -95,7 +111,7 @@ const jsonType = "application/json"
 // ServeHTTP answers in the encoding of the request.
 func (r *Receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	mediaType, _, _ := mime.ParseMediaType(req.Header.Get("Content-Type"))
-	partial, failed := r.exportHTTP(req, mediaType)
+	partial, failed := r.exportHTTP(w, req, mediaType)
 	code := http.StatusOK
 	if failed != nil {
 		switch code = failed.http; code {
@@ -118,7 +134,7 @@ func (r *Receiver) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	_, _ = w.Write(body) // The client has gone.
 }
 
-func (r *Receiver) exportHTTP(req *http.Request, mediaType string) (*PartialError, *failure) {
+func (r *Receiver) exportHTTP(w http.ResponseWriter, req *http.Request, mediaType string) (*PartialError, *failure) {
 	parse := decode
 	switch {
 	case req.Method != http.MethodPost:
@@ -126,15 +142,23 @@ func (r *Receiver) exportHTTP(req *http.Request, mediaType string) (*PartialErro
 	case req.Header.Get(otlpwire.ExporterHeader) != "":
 		return nil, loop
 	case mediaType == jsonType:
-		parse = ParseJSON
+		parse = decodeJSON
 	case mediaType != otlpwire.ContentType:
 		return nil, &failure{http.StatusUnsupportedMediaType, codes.InvalidArgument, "the Content-Type must be " + otlpwire.ContentType + " or " + jsonType}
 	}
-	request, err := httpio.ReadBody(req, int64(r.MaxBytes))
+	share := httpio.Share{Budget: r.Budget}
+	defer share.Release()
+	body, err := share.Body(w, req, int64(r.MaxBytes))
 	if err != nil {
-		return nil, &failure{httpio.Status(err), codes.InvalidArgument, err.Error()}
+		return nil, unreadable(err)
 	}
-	return r.export(req.Context(), request, parse)
+	// A stated length alone reserves little.
+	request := bytes.NewBuffer(make([]byte, 0, min(max(req.ContentLength, 0), 1<<20)+bytes.MinRead))
+	if _, err := request.ReadFrom(body); err != nil {
+		return nil, unreadable(err)
+	}
+	list, err := parse(request.Bytes(), &share)
+	return r.export(req.Context(), list, err)
 }
 
 func jsonAnswer(partial *PartialError, failed *failure) map[string]any {
@@ -154,27 +178,48 @@ func (r *Receiver) GRPCLimit() grpc.ServerOption { return grpc.MaxRecvMsgSize(r.
 func (r *Receiver) RegisterGRPC(server *grpc.Server) {
 	server.RegisterService(&grpc.ServiceDesc{
 		ServiceName: otlpwire.GRPCService,
-		Methods:     []grpc.MethodDesc{{MethodName: otlpwire.GRPCMethod, Handler: r.handleGRPC}},
+		// On the wire this is the same as a unary method, but its handler chooses when to read.
+		Streams: []grpc.StreamDesc{{StreamName: otlpwire.GRPCMethod, Handler: r.handleGRPC}},
 	}, nil)
 }
 
-func (r *Receiver) handleGRPC(_ any, ctx context.Context, read func(any) error, intercept grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC fixes the order.
-	request := new(otlpwire.Raw)
-	if err := read(request); err != nil {
-		return nil, err
+func (r *Receiver) handleGRPC(_ any, stream grpc.ServerStream) error {
+	ctx := stream.Context()
+	if metadata.ValueFromIncomingContext(ctx, otlpwire.ExporterHeader) != nil {
+		return loop.status().Err()
 	}
-	export := func(ctx context.Context, _ any) (any, error) {
-		if metadata.ValueFromIncomingContext(ctx, otlpwire.ExporterHeader) != nil {
-			return nil, loop.status().Err()
-		}
-		partial, failed := r.export(ctx, otlpwire.Unwrap(request), decode)
-		if failed != nil {
-			return nil, failed.status().Err()
-		}
-		return otlpwire.Wrap(response(partial)), nil
+	request, err := r.receive(stream)
+	if err != nil {
+		return err
 	}
-	if intercept == nil {
-		return export(ctx, request)
+	share := httpio.Share{Budget: r.Budget}
+	defer share.Release()
+	var list []events.Event
+	if err = share.Grow(len(request)); err == nil {
+		list, err = decode(request, &share)
 	}
-	return intercept(ctx, request, &grpc.UnaryServerInfo{FullMethod: otlpwire.GRPCPath}, export)
+	partial, failed := r.export(ctx, list, err)
+	if failed != nil {
+		return failed.status().Err()
+	}
+	return stream.SendMsg(otlpwire.Wrap(response(partial)))
+}
+
+// receive waits for its turn to read a request.
+func (r *Receiver) receive(stream grpc.ServerStream) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(stream.Context(), httpio.SendTime)
+	defer cancel()
+	request, read := new(otlpwire.Raw), make(chan error, 1)
+	select {
+	case r.reading <- struct{}{}:
+		defer func() { <-r.reading }()
+		go func() { read <- stream.RecvMsg(request) }() // It ends with the handler, at the latest.
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-read:
+		return otlpwire.Unwrap(request), err
+	case <-ctx.Done():
+		return nil, unavailable(ctx.Err()).status().Err()
+	}
 }

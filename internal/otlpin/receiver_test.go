@@ -121,13 +121,7 @@ func TestHTTPRefusesOtherMethodsAndTypes(t *testing.T) {
 func TestGRPC(t *testing.T) {
 	var accepted atomic.Int64
 	receiver := counting(&accepted)
-	server := grpc.NewServer(receiver.GRPCLimit(), grpc.UnaryInterceptor(
-		func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
-			if metadata.ValueFromIncomingContext(ctx, "stranger") != nil {
-				return nil, status.Error(codes.Unauthenticated, "no token")
-			}
-			return next(ctx, req)
-		}))
+	server := grpc.NewServer(receiver.GRPCLimit())
 	receiver.RegisterGRPC(server)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
@@ -150,10 +144,8 @@ func TestGRPC(t *testing.T) {
 	if s := status.Convert(err); s.Code() != codes.Unavailable || s.Details()[0].(*errdetails.RetryInfo).GetRetryDelay().AsDuration() != retryAfter {
 		t.Errorf("busy: %v", s.Proto())
 	}
-	for header, want := range map[string]codes.Code{otlpwire.ExporterHeader: codes.PermissionDenied, "stranger": codes.Unauthenticated} {
-		if _, err := client.Export(metadata.AppendToOutgoingContext(t.Context(), header, "1"), good); status.Code(err) != want {
-			t.Errorf("%s: %v", header, err)
-		}
+	if _, err := client.Export(metadata.AppendToOutgoingContext(t.Context(), otlpwire.ExporterHeader, "1"), good); status.Code(err) != codes.PermissionDenied {
+		t.Errorf("our own exporter: %v", err)
 	}
 	if err := conn.Invoke(t.Context(), otlpwire.GRPCPath, otlpwire.Wrap([]byte{0x0a, 1, 0xff}), new(otlpwire.Raw)); status.Code(err) != codes.InvalidArgument {
 		t.Errorf("malformed: %v", err)

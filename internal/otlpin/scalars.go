@@ -17,29 +17,37 @@ import (
 )
 
 // scalar writes a JSON value as a protobuf field. Its errors never quote the value, which has not been masked.
-type scalar func(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error
+type scalar func(w *otlpwire.Writer, num protowire.Number, v string) error
 
-func text(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
-	if v.Type != gjson.String {
+// unquote returns what a string holds, and nothing for another value.
+func unquote(v string) string {
+	if v[0] == '"' && strings.IndexByte(v, '\\') < 0 {
+		return v[1 : len(v)-1]
+	}
+	return gjson.Parse(v).Str
+}
+
+func text(w *otlpwire.Writer, num protowire.Number, v string) error {
+	if v[0] != '"' {
 		return errors.New("must be a string")
 	}
-	w.String(num, v.Str)
+	w.String(num, unquote(v))
 	return nil
 }
 
-func truth(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
-	if !v.IsBool() {
+func truth(w *otlpwire.Writer, num protowire.Number, v string) error {
+	if v != "true" && v != "false" {
 		return errors.New("must be true or false")
 	}
-	w.Varint(num, protowire.EncodeBool(v.Bool()))
+	w.Varint(num, protowire.EncodeBool(v == "true"))
 	return nil
 }
 
 // digits returns a number's text, whether or not it is in quotes.
-func digits(v gjson.Result) string { return strings.Trim(v.Raw, `"`) }
+func digits(v string) string { return strings.Trim(v, `"`) }
 
 // whole reads a whole number exactly, even from a printer that wrote it as 1.7e+18.
-func whole(v gjson.Result) (*big.Int, bool) {
+func whole(v string) (*big.Int, bool) {
 	s := digits(v)
 	if f, err := strconv.ParseFloat(s, 64); err != nil || len(s) > 64 || !(math.Abs(f) >= 1 && math.Abs(f) < 1e20) {
 		return new(big.Int), err == nil && f == 0
@@ -51,7 +59,7 @@ func whole(v gjson.Result) (*big.Int, bool) {
 	return r.Num(), true
 }
 
-func integer(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
+func integer(w *otlpwire.Writer, num protowire.Number, v string) error {
 	n, err := strconv.ParseInt(digits(v), 10, 64)
 	if err != nil {
 		exact, ok := whole(v)
@@ -64,7 +72,7 @@ func integer(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
 	return nil
 }
 
-func nanos(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
+func nanos(w *otlpwire.Writer, num protowire.Number, v string) error {
 	n, err := strconv.ParseUint(digits(v), 10, 64)
 	if err != nil {
 		exact, ok := whole(v)
@@ -77,7 +85,7 @@ func nanos(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
 	return nil
 }
 
-func double(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
+func double(w *otlpwire.Writer, num protowire.Number, v string) error {
 	f, err := strconv.ParseFloat(digits(v), 64)
 	if err != nil {
 		return errors.New("must be a number")
@@ -86,9 +94,9 @@ func double(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
 	return nil
 }
 
-func binary(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
-	b, err := base64.StdEncoding.DecodeString(v.Str)
-	if err != nil || v.Type != gjson.String {
+func binary(w *otlpwire.Writer, num protowire.Number, v string) error {
+	b, err := base64.StdEncoding.DecodeString(unquote(v))
+	if err != nil || v[0] != '"' {
 		return errors.New("must be base64")
 	}
 	w.Bytes(num, b)
@@ -96,12 +104,12 @@ func binary(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
 }
 
 // id reads hex, as the specification has it, or base64, as protobuf's own printers write it.
-func id(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
-	b, err := hex.DecodeString(v.Str)
+func id(w *otlpwire.Writer, num protowire.Number, v string) error {
+	b, err := hex.DecodeString(unquote(v))
 	if err != nil {
-		b, err = base64.StdEncoding.DecodeString(v.Str)
+		b, err = base64.StdEncoding.DecodeString(unquote(v))
 	}
-	if err != nil || v.Type != gjson.String {
+	if err != nil || v[0] != '"' {
 		b = []byte{0} // Of no id's length, so that this span alone is rejected.
 	}
 	w.Bytes(num, b)
@@ -109,8 +117,8 @@ func id(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
 }
 
 func enum(prefix string, names ...string) scalar {
-	return func(w *otlpwire.Writer, num protowire.Number, v gjson.Result) error {
-		if i := slices.Index(names, strings.TrimPrefix(strings.ToUpper(v.Str), prefix)); i >= 0 {
+	return func(w *otlpwire.Writer, num protowire.Number, v string) error {
+		if i := slices.Index(names, strings.TrimPrefix(strings.ToUpper(unquote(v)), prefix)); i >= 0 {
 			w.Varint(num, uint64(i))
 			return nil
 		}

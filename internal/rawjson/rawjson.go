@@ -1,9 +1,10 @@
-// Package rawjson steps through JSON text without checking or copying it, for
+// Package rawjson steps through JSON text without copying it, for
 // the packages that agents link and that therefore do without a JSON parser.
-// On text that is not JSON its results mean nothing, but it never fails.
+// On text that is not Valid its results mean nothing, but it never fails.
 package rawjson
 
 import (
+	"bytes"
 	"encoding/json"
 	"iter"
 	"strings"
@@ -51,28 +52,28 @@ func closingQuote(s string, i int) int {
 // with empty keys, as they are written, quotes included.
 func Members(s string) iter.Seq2[string, string] {
 	return func(yield func(key, value string) bool) {
-		i := skip(s, 0)
+		i := Skip(s, 0)
 		if i == len(s) || s[i] != '{' && s[i] != '[' {
 			return
 		}
 		isObject := s[i] == '{'
-		for i = skip(s, i+1); i < len(s) && s[i] != '}' && s[i] != ']'; {
+		for i = Skip(s, i+1); i < len(s) && s[i] != '}' && s[i] != ']'; {
 			key := ""
 			if isObject {
 				key = s[i:End(s, i)]
-				i = skip(s, i+len(key))
+				i = Skip(s, i+len(key))
 			}
 			end := End(s, i)
 			if !yield(key, s[i:end]) {
 				return
 			}
-			i = skip(s, end)
+			i = Skip(s, end)
 		}
 	}
 }
 
-// skip passes over white space and separators.
-func skip(s string, i int) int {
+// Skip passes over white space and separators.
+func Skip(s string, i int) int {
 	for i < len(s) && (s[i] <= ' ' || s[i] == ',' || s[i] == ':') {
 		i++
 	}
@@ -90,4 +91,15 @@ func Text(value string) string {
 	var text string
 	_ = json.Unmarshal([]byte(value), &text) // A broken string holds nothing.
 	return text
+}
+
+// OneLine returns valid JSON without the white space around it, and compacted if it has line breaks.
+func OneLine(s string) string {
+	s = strings.TrimSpace(s)
+	if strings.IndexByte(s, '\n') < 0 && strings.IndexByte(s, '\r') < 0 {
+		return s
+	}
+	var line bytes.Buffer
+	_ = json.Compact(&line, []byte(s))
+	return line.String()
 }

@@ -71,11 +71,10 @@ func quotedWidth(c rune) int {
 
 // cutJSON caps valid JSON. A string keeps limit characters; anything else keeps
 // its structure within limit characters of JSON text.
-func cutJSON(text string, limit int) string {
-	if len(text) <= limit {
-		return text
+func cutJSON(value string, limit int) string {
+	if len(value) <= limit {
+		return value
 	}
-	value := strings.TrimSpace(text)
 	switch {
 	case value[0] == '"':
 		buf := unescape(value[1 : len(value)-1])
@@ -83,7 +82,7 @@ func cutJSON(text string, limit int) string {
 		if cut := cutText(buf.String(), limit); cut != buf.String() {
 			return string(events.Quote(cut))
 		}
-		return text
+		return value
 	case chars(value) <= limit:
 		return value
 	case limit < minShare:

@@ -1,10 +1,10 @@
 package redact
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -117,7 +117,7 @@ func (r *Redactor) json(text string, level secrecy) string {
 		if !valid {
 			return string(events.Quote(text))
 		}
-		return cutJSON(masked, r.maxChars)
+		return cutJSON(rawjson.OneLine(masked), r.maxChars) // So that JSON Lines can carry it byte for byte.
 	})
 }
 
@@ -163,7 +163,7 @@ func (r *Redactor) value(a events.Attr) events.Attr {
 		return a
 	case level != public && hidden(text), r.isNumericID(a.Key, text) && len(text) <= r.maxChars:
 		return a
-	case len(text) > r.maxChars && holdsJSON(text) && text[0] != '"' && r.maxChars >= minShare && json.Valid([]byte(text)):
+	case len(text) > r.maxChars && holdsJSON(text) && text[0] != '"' && r.maxChars >= minShare && rawjson.Valid(text):
 		text = r.json(text, public) // Back ends parse such attributes, so a cut must leave them JSON.
 	}
 	return events.String(a.Key, r.capped(text, r.maxChars))

@@ -1,11 +1,14 @@
 package eventjson
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
 	"io"
 	"slices"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -32,18 +35,15 @@ type document struct {
 	Status     events.Status `json:"status,omitzero"`
 	Error      string        `json:"error,omitzero"`
 	ErrorType  string        `json:"error_type,omitzero"`
-	Inputs     events.JSON   `json:"inputs,omitzero"`
-	Outputs    events.JSON   `json:"outputs,omitzero"`
 	InputSize  int           `json:"input_chars,omitzero"`
 	OutputSize int           `json:"output_chars,omitzero"`
-	Attrs      events.Attrs  `json:"attributes,omitempty"`
 	OTel       *events.OTel  `json:"otel,omitzero"`
 	Stamped    bool          `json:"stamped,omitzero"`
 	Background bool          `json:"background,omitzero"`
 	Remote     bool          `json:"remote,omitzero"`
 }
 
-// Write writes e as one line that Parse reads back.
+// Write writes e as one line that Parse reads back. Its payloads must be valid JSON, as they are after masking.
 func Write(w io.Writer, e *events.Event) error {
 	doc := document{
 		Session: e.Session, Kind: e.Kind, Time: e.Time, Trace: e.Trace, Span: e.Span, Parent: e.Parent,
@@ -51,19 +51,39 @@ func Write(w io.Writer, e *events.Event) error {
 		Component: e.Component, Feature: e.Feature, Model: e.Model, Provider: e.Provider, Usage: e.Usage,
 		FirstToken: millis(e.FirstToken), Duration: millis(e.Duration), Count: e.Count,
 		Status: e.Status, Error: e.Error, ErrorType: e.ErrorType,
-		Inputs: e.Inputs, Outputs: e.Outputs, InputSize: e.InputSize, OutputSize: e.OutputSize,
-		Attrs: e.Attrs, OTel: e.OTel,
+		InputSize: e.InputSize, OutputSize: e.OutputSize, OTel: e.OTel,
 		Stamped: e.Marks&events.Stamped != 0, Background: e.Marks&events.Background != 0, Remote: e.Marks&events.Remote != 0,
 	}
 	if e.Status == 0 && e.Error != "" {
 		doc.Status = e.Kind.Rule().Outcome // Or Parse would take the text for a failure.
 	}
-	if e.Risk != 0 {
-		doc.Attrs = append(slices.Clip(doc.Attrs), events.String(events.AttrRisk, e.Risk.String()))
-	}
-	enc := json.NewEncoder(w)
+	var line bytes.Buffer
+	enc := json.NewEncoder(&line)
 	enc.SetEscapeHTML(false)
-	return enc.Encode(&doc)
+	if err := enc.Encode(&doc); err != nil {
+		return err
+	}
+	// The encoder would respace the rest, and an event that is sent again must be an exact repeat.
+	line.Truncate(line.Len() - len("}\n"))
+	attrs := e.Attrs
+	if e.Risk != 0 {
+		attrs = append(slices.Clip(attrs), events.String(events.AttrRisk, e.Risk.String()))
+	}
+	var object []byte
+	if len(attrs) > 0 {
+		object, _ = attrs.MarshalJSON() // It cannot fail.
+	}
+	for _, field := range [...][2]string{{"inputs", string(e.Inputs)}, {"outputs", string(e.Outputs)}, {"attributes", string(object)}} {
+		if key, value := field[0], field[1]; value != "" {
+			if err := rawjson.Check(value); err != nil {
+				return fmt.Errorf("%s: %w", key, err)
+			}
+			line.WriteString(`,"` + key + `":` + rawjson.OneLine(value))
+		}
+	}
+	line.WriteString("}\n")
+	_, err := line.WriteTo(w)
+	return err
 }
 
 func millis(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

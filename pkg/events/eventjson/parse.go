@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -21,10 +22,11 @@ import (
 // mark Stamped. Fields and tags that it does not know become attributes.
 // Errors name the field and never repeat its value, which is not yet masked.
 func Parse(text []byte, received events.Time) (events.Event, error) {
-	if !json.Valid(text) {
-		return events.Event{}, fmt.Errorf("not valid JSON: %w", json.Unmarshal(text, new(struct{})))
+	own := string(text)
+	if err := rawjson.Check(own); err != nil {
+		return events.Event{}, err
 	}
-	object := gjson.ParseBytes(text)
+	object := gjson.Parse(own)
 	if !object.IsObject() {
 		return events.Event{}, errors.New("an event must be a JSON object")
 	}
@@ -41,6 +43,9 @@ func Parse(text []byte, received events.Time) (events.Event, error) {
 	}
 	return p.Event, p.check()
 }
+
+// maxAttrs bounds memory. It is far above what masking leaves of an event's attributes.
+const maxAttrs = 16 * events.MaxAttrs
 
 type parser struct {
 	events.Event
@@ -94,7 +99,7 @@ func (p *parser) field(key string, v gjson.Result) error {
 	case "attributes":
 		return eachMember(v, p.attribute)
 	case "otel":
-		if json.Unmarshal([]byte(v.Raw), &p.OTel) != nil {
+		if len(v.Raw) > events.MaxUnpacked/2 || json.Unmarshal([]byte(v.Raw), &p.OTel) != nil {
 			return errors.New("must be an object as replay writes it")
 		}
 	default:
@@ -195,6 +200,9 @@ func (p *parser) tag(key string, v gjson.Result) error {
 func (p *parser) attribute(key string, v gjson.Result) error {
 	if key == events.AttrRisk && readName(v, &p.Risk) == nil {
 		return nil
+	}
+	if len(p.Attrs) == maxAttrs {
+		return fmt.Errorf("is past the limit of %d attributes", maxAttrs)
 	}
 	if p.Attrs == nil {
 		p.Attrs = make(events.Attrs, 0, 8)

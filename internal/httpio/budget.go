@@ -1,0 +1,67 @@
+package httpio
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"sync/atomic"
+	"time"
+)
+
+// ErrBusy says that other requests have used up the Budget. It means "retry later".
+var ErrBusy = errors.New("too many events are on their way to the log")
+
+// SendTime is how long a sender has for one request, so that a stalled one gives its share back.
+const SendTime = time.Minute
+
+// Budget bounds the memory that all requests hold at once. It is safe for concurrent use.
+type Budget struct {
+	Limit int64
+	used  atomic.Int64
+}
+
+// Share is one request's part of a Budget. Without a Budget it is unbounded.
+type Share struct {
+	Budget *Budget
+	Bytes  int64
+}
+
+// Grow never refuses a request that is alone, since retrying would not help it.
+func (s *Share) Grow(n int) error {
+	if s.Budget == nil {
+		return nil
+	}
+	s.Bytes += int64(n)
+	if total := s.Budget.used.Add(int64(n)); total > s.Budget.Limit && total > s.Bytes {
+		return ErrBusy
+	}
+	return nil
+}
+
+// Release gives back all that the share has grown by.
+func (s *Share) Release() { _ = s.Grow(-int(s.Bytes)) }
+
+// Body is the package's Body, but what is read grows the share, and must arrive within SendTime.
+func (s *Share) Body(w http.ResponseWriter, r *http.Request, limit int64) (io.Reader, error) {
+	deadlines := http.NewResponseController(w)
+	_ = deadlines.SetReadDeadline(time.Now().Add(SendTime)) // Only a test's recorder has none.
+	body, err := Body(r, limit)
+	return metered{body, s, deadlines}, err
+}
+
+type metered struct {
+	io.Reader
+	share     *Share
+	deadlines *http.ResponseController
+}
+
+func (m metered) Read(p []byte) (int, error) {
+	n, err := m.Reader.Read(p)
+	if busy := m.share.Grow(n); busy != nil {
+		return 0, busy
+	}
+	if errors.Is(err, io.EOF) {
+		_ = m.deadlines.SetReadDeadline(time.Time{}) // Or it would cancel a request that waits for the store.
+	}
+	return n, err
+}
