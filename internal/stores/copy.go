@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sinks"
@@ -75,14 +76,13 @@ func (c *copier) copyTombstones(ctx context.Context) error {
 	for _, session := range present {
 		has[session] = true
 	}
-	for _, session := range wanted {
-		if !has[session] {
-			if _, err := c.to.Erase(ctx, session); err != nil {
-				return fmt.Errorf("erase in the target: %w", err)
-			}
-			c.Tombstones++
-		}
+	if wanted = slices.DeleteFunc(wanted, func(session events.SessionDigest) bool { return has[session] }); len(wanted) == 0 {
+		return nil
 	}
+	if _, err := c.to.Erase(ctx, wanted...); err != nil {
+		return fmt.Errorf("erase in the target: %w", err)
+	}
+	c.Tombstones += len(wanted)
 	return nil
 }
 

@@ -32,8 +32,9 @@ type Store interface {
 	ID() string
 	// Expire deletes what retention no longer covers, and returns how many turns went.
 	Expire(ctx context.Context, cutoffs Cutoffs) (int, error)
-	// Erase deletes a session's turns, returns how many there were, and refuses the session from then on.
-	Erase(ctx context.Context, session events.SessionDigest) (int, error)
+	// Erase deletes the turns of sessions, returns how many there were, and refuses the
+	// sessions from then on. One call for many sessions costs far less than a call for each.
+	Erase(ctx context.Context, sessions ...events.SessionDigest) (int, error)
 	// Erased lists the sessions that the store refuses.
 	Erased(ctx context.Context) ([]events.SessionDigest, error)
 }

@@ -207,14 +207,14 @@ func (s *Store) Expire(ctx context.Context, cutoffs sinks.Cutoffs) (int, error) 
 }
 
 // Erase implements sinks.Store.
-func (s *Store) Erase(ctx context.Context, session events.SessionDigest) (int, error) {
+func (s *Store) Erase(ctx context.Context, sessions ...events.SessionDigest) (int, error) {
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.erased[session] = true
-	return s.removeIf(func(t *turn) bool { return t.session == session }), nil
+	maps.Copy(s.erased, core.NewTombstones(sessions))
+	return s.removeIf(func(t *turn) bool { return s.erased[t.session] }), nil
 }
 
 // Erased implements sinks.Store.

@@ -52,11 +52,17 @@ func (s *Store) dropChunks(ctx context.Context, versions []bson.ObjectID) error 
 }
 
 // Erase implements sinks.Store. The bytes of deleted documents linger until MongoDB reuses their space.
-func (s *Store) Erase(ctx context.Context, session events.SessionDigest) (int, error) {
-	if _, err := s.erased.ReplaceOne(ctx, bson.M{"_id": session}, bson.M{}, options.Replace().SetUpsert(true)); err != nil {
-		return 0, err
+func (s *Store) Erase(ctx context.Context, sessions ...events.SessionDigest) (total int, err error) {
+	for _, session := range sessions {
+		if _, err := s.erased.ReplaceOne(ctx, bson.M{"_id": session}, bson.M{}, options.Replace().SetUpsert(true)); err != nil {
+			return total, err
+		}
+		n, err := s.purge(ctx, session)
+		if total += n; err != nil {
+			return total, err
+		}
 	}
-	return s.purge(ctx, session)
+	return total, nil
 }
 
 // purge deletes what there is of a session.

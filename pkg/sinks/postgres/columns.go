@@ -53,7 +53,7 @@ func spanValues(t *trace.Summary, s *trace.Span) ([]any, error) {
 		text(source.Agent), text(source.Service), text(s.Invoker), nullUnless(s.Iteration > 0, s.Iteration), text(s.CallID),
 		text(s.Model), text(s.Provider), text(s.Component), text(s.Feature), s.Counted,
 		nullUnless(s.FirstToken > 0, float64(s.FirstToken)/float64(time.Millisecond)),
-		text(string(s.Inputs)), text(string(s.Outputs)), text(string(attributes)),
+		jsonText(string(s.Inputs)), jsonText(string(s.Outputs)), jsonText(string(attributes)),
 	}, s.Usage), err
 }
 
@@ -76,12 +76,23 @@ func nullUnless[T any](known bool, value T) any {
 // text repairs what PostgreSQL would refuse: NUL and invalid UTF-8.
 func text(s string) any { return nullUnless(s != "", redact.Clean(s)) }
 
+// escapedNUL passes over an escaped backslash, so that the text \u0000 stays what it is.
+var escapedNUL = strings.NewReplacer(`\\`, `\\`, `\u0000`, redact.Clean("\x00"))
+
+// jsonText is text for JSON, in which jsonb would refuse even an escaped NUL.
+func jsonText(s string) any {
+	if strings.Contains(s, `\u0000`) {
+		s = escapedNUL.Replace(s)
+	}
+	return text(s)
+}
+
 // list is a JSON array even when it is empty, so that SQL can always expand it.
-func list(array []byte) string {
+func list(array []byte) any {
 	if string(array) == "null" {
 		return "[]"
 	}
-	return string(array)
+	return jsonText(string(array))
 }
 
 func bigints(terms []core.Term) []int64 {
@@ -90,4 +101,12 @@ func bigints(terms []core.Term) []int64 {
 		numbers[i] = int64(term)
 	}
 	return numbers
+}
+
+func byteas(sessions []events.SessionDigest) [][]byte {
+	digests := make([][]byte, len(sessions))
+	for i := range sessions {
+		digests[i] = sessions[i][:]
+	}
+	return digests
 }

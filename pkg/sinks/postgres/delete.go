@@ -62,13 +62,17 @@ func (s *Store) dropDays(ctx context.Context, class core.Class, before events.Ti
 }
 
 // Erase implements sinks.Store. The bytes of deleted rows linger until PostgreSQL reuses their space.
-func (s *Store) Erase(ctx context.Context, session events.SessionDigest) (n int, err error) {
+func (s *Store) Erase(ctx context.Context, sessions ...events.SessionDigest) (n int, err error) {
+	erased, terms := core.NewTombstones(sessions), make([]int64, len(sessions))
+	for i, session := range sessions {
+		terms[i] = int64(core.SessionTerm(session))
+	}
 	err = s.transact(ctx, lockAlone+"; "+byIndex, func(tx pgx.Tx) error {
 		var ids []string
-		rows, _ := tx.Query(ctx, "SELECT summary, NULL::bytea FROM spanloom_turns WHERE terms @> $1", []int64{int64(core.SessionTerm(session))})
+		rows, _ := tx.Query(ctx, "SELECT summary, NULL::bytea FROM unnest($1::bigint[]) term JOIN spanloom_turns ON terms @> ARRAY[term]", terms)
 		err := eachRow(rows, func(row core.Row) error {
 			t, err := row.Decode()
-			if events.Digest(t.Session) == session {
+			if erased[events.Digest(t.Session)] {
 				ids = append(ids, t.ID.String())
 			}
 			return err
@@ -77,9 +81,9 @@ func (s *Store) Erase(ctx context.Context, session events.SessionDigest) (n int,
 			return err
 		}
 		return tx.QueryRow(ctx, `
-			WITH tombstone AS (INSERT INTO spanloom_erased VALUES ($1) ON CONFLICT DO NOTHING),
+			WITH tombstones AS (INSERT INTO spanloom_erased SELECT unnest($1::bytea[]) ON CONFLICT DO NOTHING),
 			gone AS (DELETE FROM spanloom_ids WHERE trace_id = ANY ($2) RETURNING *), `+deleteRows+`
-			SELECT count(*) FROM gone`, session[:], ids).Scan(&n)
+			SELECT count(*) FROM gone`, byteas(sessions), ids).Scan(&n)
 	})
 	return n, err
 }

@@ -101,6 +101,7 @@ func viewsShowAwkwardText(d *database) {
 	d.expect("SELECT attributes->'big', outputs FROM spans WHERE name = '9007199254740993'", "18446744073709551617", "9007199254740993")
 	// One NUL must not cost a span its other attributes, or a turn its breakdown.
 	d.expect("SELECT attributes->'big' FROM spans WHERE name = 'nul␀inside'", "18446744073709551617")
+	d.expect(`SELECT count(*) FROM spans WHERE name IN ('nul␀inside', 'literal \u0000') AND attributes->>name = name`, 2)
 	d.expect("SELECT jsonb_typeof(tools) FROM turns WHERE session = 'nul␀inside'", "array")
 }
 

@@ -48,11 +48,7 @@ func (s *Store) Write(ctx context.Context, results []trace.Result) error {
 }
 
 func tombstones(ctx context.Context, tx pgx.Tx, results []trace.Result) (core.Tombstones, error) {
-	var sessions [][]byte
-	for _, digest := range core.Sessions(results) {
-		sessions = append(sessions, digest[:])
-	}
-	rows, _ := tx.Query(ctx, "SELECT session FROM spanloom_erased WHERE session = ANY ($1)", sessions)
+	rows, _ := tx.Query(ctx, "SELECT session FROM spanloom_erased WHERE session = ANY ($1)", byteas(core.Sessions(results)))
 	digests, err := pgx.CollectRows(rows, scanDigest)
 	return core.NewTombstones(digests), err
 }

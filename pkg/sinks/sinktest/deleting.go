@@ -39,12 +39,16 @@ func (f *fixture) expire(want int, cutoffs sinks.Cutoffs) {
 	})
 }
 
-func (f *fixture) erase(want int, session string) {
+func (f *fixture) erase(want int, sessions ...string) {
 	f.Helper()
-	n, err := f.store().Erase(f.Context(), events.Digest(session))
+	var digests []events.SessionDigest
+	for _, session := range sessions {
+		digests = append(digests, events.Digest(session))
+	}
+	n, err := f.store().Erase(f.Context(), digests...)
 	f.must(err)
 	f.equal("turns erased", want, n)
-	f.remove(n, func(t trace.Trace) bool { return t.Session == session })
+	f.remove(n, func(t trace.Trace) bool { return slices.Contains(sessions, t.Session) })
 }
 
 func expiresByClass(f *fixture) {
@@ -108,6 +112,16 @@ func erasesOneSessionForGood(f *fixture) {
 	if len(erased) != 2 || !slices.Contains(erased, events.Digest(session)) || !slices.Contains(erased, events.Digest("unknown")) {
 		f.Errorf("tombstones are %v", erased)
 	}
+}
+
+func erasesSeveralSessionsAtOnce(f *fixture) {
+	results := kept(20)
+	f.write(results[:10]...)
+	f.write(results[10:]...)
+	f.erase(0)
+	f.erase(10, results[0].Session, "unknown", results[15].Session, results[0].Session)
+	f.must(f.store().Write(f.Context(), results))
+	f.checkAll()
 }
 
 func erasureWinsOverConcurrentWrites(f *fixture) {

@@ -41,6 +41,7 @@ func Run(t *testing.T, create func(*testing.T) Opener) {
 		{"HoldsAGiantTrace", holdsAGiantTrace},
 		{"ExpiresByClass", expiresByClass},
 		{"ErasesOneSessionForGood", erasesOneSessionForGood},
+		{"ErasesSeveralSessionsAtOnce", erasesSeveralSessionsAtOnce},
 		{"ErasureWinsOverConcurrentWrites", erasureWinsOverConcurrentWrites},
 		{"HeedsCancellation", heedsCancellation},
 		{"SurvivesReopening", survivesReopening},

@@ -11,23 +11,15 @@ import (
 )
 
 // Erase implements sinks.Store. Once it returns nil, the bytes of the
-// session's turns are overwritten, in the database and in its write-ahead log.
-func (s *Store) Erase(ctx context.Context, session events.SessionDigest) (int, error) {
-	n := 0
+// sessions' turns are overwritten, in the database and in its write-ahead log.
+func (s *Store) Erase(ctx context.Context, sessions ...events.SessionDigest) (int, error) {
+	n, erased := 0, core.NewTombstones(sessions)
 	err := s.update(ctx, func(c *conn) {
-		c.exec("INSERT OR IGNORE INTO erased (session) VALUES (?)", session[:])
+		for _, session := range sessions {
+			c.exec("INSERT OR IGNORE INTO erased (session) VALUES (?)", session[:])
+		}
 		for _, s := range c.segments() {
-			entries := c.lookUp(&s, termKey(core.SessionTerm(session)))
-			for _, e := range entries {
-				seq := s.first + e.offset()
-				if _, summary := c.turn(seq); summary != nil && events.Digest(summary.Session) == session {
-					n += c.exec("DELETE FROM turns WHERE seq = ?", seq)
-					s.deleted++
-				}
-			}
-			if len(entries) > 0 { // A hash gives away what can be guessed, so the terms go too.
-				c.rewrite([]segment{s})
-			}
+			n += c.eraseFrom(s, erased)
 		}
 	})
 	if err != nil {
@@ -37,6 +29,24 @@ func (s *Store) Erase(ctx context.Context, session events.SessionDigest) (int, e
 		return n, fmt.Errorf("the turns are deleted, but their bytes are not yet overwritten: %w", err)
 	}
 	return n, nil
+}
+
+// eraseFrom deletes the turns in one segment. A hash gives away what can be guessed, so their terms go too.
+func (c *conn) eraseFrom(s segment, erased core.Tombstones) (n int) {
+	var entries []entry
+	for session := range erased {
+		entries = append(entries, c.lookUp(&s, termKey(core.SessionTerm(session)))...)
+	}
+	for _, e := range entries {
+		seq := s.first + e.offset()
+		if _, summary := c.turn(seq); summary != nil && erased[events.Digest(summary.Session)] {
+			n += c.exec("DELETE FROM turns WHERE seq = ?", seq)
+		}
+	}
+	if s.deleted += int64(n); len(entries) > 0 {
+		c.rewrite([]segment{s})
+	}
+	return n
 }
 
 // scrub overwrites what secure_delete misses. When SQLite evens out pages, a

@@ -22,6 +22,9 @@ import (
 	"github.com/spanloom/spanloom/pkg/sinks/internal/core"
 )
 
+// applicationID marks the file as ours. It spells "Span".
+const applicationID = 0x5370616e
+
 // migrations[n] takes the schema from version n to n+1.
 var migrations = []string{`
 CREATE TABLE store (id BLOB NOT NULL, next_seq INTEGER NOT NULL) STRICT;
@@ -124,7 +127,13 @@ func (s *Store) dial(ctx context.Context) (*conn, error) {
 }
 
 func (s *Store) migrate(ctx context.Context, c *conn) error {
-	if err := c.patiently(ctx, func() { c.exec("PRAGMA journal_mode = WAL") }); err != nil {
+	err := c.patiently(ctx, func() {
+		if c.number("SELECT application_id != ? AND EXISTS (SELECT 1 FROM sqlite_schema) FROM pragma_application_id", int64(applicationID)) != 0 {
+			c.fail(errors.New("it is the database of another program"))
+		}
+		c.exec("PRAGMA journal_mode = WAL")
+	})
+	if err != nil {
 		return err
 	}
 	return c.transact(ctx, "BEGIN IMMEDIATE", func(c *conn) {
@@ -133,7 +142,7 @@ func (s *Store) migrate(ctx context.Context, c *conn) error {
 			return
 		}
 		for ; version < len(migrations); version++ {
-			c.exec(fmt.Sprintf("%s PRAGMA user_version = %d", migrations[version], version+1))
+			c.exec(fmt.Sprintf("%s PRAGMA application_id = %d; PRAGMA user_version = %d", migrations[version], applicationID, version+1))
 		}
 		c.exec("INSERT INTO store SELECT ?, 1 WHERE NOT EXISTS (SELECT 1 FROM store)", []byte(core.NewID()))
 		for row := range c.rows("SELECT id FROM store") {

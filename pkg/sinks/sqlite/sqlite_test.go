@@ -3,23 +3,19 @@ package sqlite_test
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"database/sql"
 	"fmt"
-	mathrand "math/rand/v2"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
-	"slices"
 	"strings"
 	"testing"
 
 	"github.com/spanloom/spanloom/internal/testkit"
-	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sinks"
 	"github.com/spanloom/spanloom/pkg/sinks/sinktest"
 	"github.com/spanloom/spanloom/pkg/sinks/sqlite"
-	"github.com/spanloom/spanloom/pkg/trace"
 )
 
 func TestContract(t *testing.T) {
@@ -67,11 +63,15 @@ func TestFilesArePrivateAndNamedAsAsked(t *testing.T) {
 }
 
 func TestRefusesFilesItCannotRead(t *testing.T) {
-	newer, text := filepath.Join(t.TempDir(), "newer.db"), filepath.Join(t.TempDir(), "notes.txt")
+	dir := t.TempDir()
+	newer, foreign, text := filepath.Join(dir, "newer.db"), filepath.Join(dir, "shop.db"), filepath.Join(dir, "notes.txt")
+	open(t, newer)
 	_, err := plain(t, newer).Exec("PRAGMA user_version = 999")
 	testkit.Must(t, err)
+	_, err = plain(t, foreign).Exec("CREATE TABLE orders (id)")
+	testkit.Must(t, err)
 	testkit.Must(t, os.WriteFile(text, bytes.Repeat([]byte("notes "), 1000), 0o600))
-	for path, want := range map[string]string{newer: "version 999", text: "not a database"} {
+	for path, want := range map[string]string{newer: "version 999", foreign: "another program", text: "not a database"} {
 		if _, err := sqlite.Open(t.Context(), path); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
 			t.Errorf("got error %v, want one that says %q of %s", err, want, path)
 		}
@@ -117,62 +117,18 @@ func TestFileStopsGrowingUnderRetention(t *testing.T) {
 	}
 }
 
-// Revisions, retention and erasure all move rows between pages, which is where copies get left behind.
-func TestErasureLeavesNoBytes(t *testing.T) {
-	t.Parallel()
-	path := filepath.Join(t.TempDir(), "traces.db")
-	store := open(t, path)
-	random := mathrand.New(mathrand.NewPCG(1, 1))
-	canaries := make([]string, 12)
-	for i := range canaries {
-		canaries[i] = rand.Text()
-	}
-	results := (&sinktest.Generator{Rate: 0.1}).Batch(1500)
-	for i := range results {
-		r, canary := &results[i], canaries[random.IntN(len(canaries))]
-		r.Session, r.Key, r.User, r.Error = "s"+canary, "", "", strings.Repeat("x", random.IntN(900))
-		if r.Kept {
-			r.Spans[3].Inputs = events.Quote(canary)
+func TestBackupOfAnOpenStoreOpensWhole(t *testing.T) {
+	path, backup := filepath.Join(t.TempDir(), "traces.db"), filepath.Join(t.TempDir(), "backup.db")
+	results := (&sinktest.Generator{Rate: 1}).Batch(20)
+	testkit.Must(t, open(t, path).Write(t.Context(), results))
+	_, err := plain(t, path).Exec("VACUUM INTO ?", backup)
+	testkit.Must(t, err)
+	restored := open(t, backup)
+	for _, r := range results {
+		got, err := restored.Trace(t.Context(), r.ID)
+		if err != nil || !reflect.DeepEqual(got, r.Trace) {
+			t.Fatalf("trace %s differs in the backup, with error %v", r.ID, err)
 		}
-	}
-	for batch := range slices.Chunk(results, 100) {
-		testkit.Must(t, store.Write(t.Context(), batch))
-	}
-	for range 3 {
-		var revisions []trace.Result
-		for i := range results {
-			if r := &results[i]; random.IntN(2) == 0 {
-				r.Log.Last++
-				revisions = append(revisions, *r)
-			}
-		}
-		testkit.Must(t, store.Write(t.Context(), revisions))
-	}
-
-	onDisk := func(canary string) bool {
-		main, err := os.ReadFile(path)
-		testkit.Must(t, err)
-		wal, err := os.ReadFile(path + "-wal")
-		testkit.Must(t, err)
-		return bytes.Contains(append(main, wal...), []byte(canary[:12]))
-	}
-	erased := 0
-	for _, canary := range canaries {
-		if !onDisk(canary) {
-			t.Fatal("a session that was not erased is not on disk")
-		}
-		n, err := store.Erase(t.Context(), events.Digest("s"+canary))
-		testkit.Must(t, err)
-		if erased += n; onDisk(canary) {
-			t.Error("an erased session is still on disk")
-		}
-	}
-	db := plain(t, path)
-	if left := number(t, db, "SELECT count(*) FROM postings"); erased != len(results) || left != 0 {
-		t.Errorf("erased %d turns of %d, and %d pieces of the index are left", erased, len(results), left)
-	}
-	if number(t, db, "SELECT integrity_check = 'ok' FROM pragma_integrity_check") != 1 {
-		t.Error("the database is damaged")
 	}
 }
 

@@ -49,7 +49,7 @@ CREATE INDEX ON spanloom_spans USING brin (start_time) WITH (autosummarize = on)
 
 CREATE TABLE spanloom_erased (session bytea PRIMARY KEY);
 
--- jsonb refuses some JSON, such as \u0000 and 1e999999. Payloads are stored as
+-- jsonb refuses some JSON, such as \ud800 and 1e999999. Payloads are stored as
 -- text so that a write never fails on one, and such a payload shows as a string.
 CREATE FUNCTION spanloom_json(payload text) RETURNS jsonb IMMUTABLE STRICT LANGUAGE plpgsql AS $$
 BEGIN
