@@ -5,17 +5,27 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/filter"
+	"github.com/spanloom/spanloom/internal/rebuild"
 	"github.com/spanloom/spanloom/internal/retry"
+	"github.com/spanloom/spanloom/internal/when"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/consumer"
+	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sampling"
 	"github.com/spanloom/spanloom/pkg/sinks"
 	"github.com/spanloom/spanloom/pkg/sinks/otlp"
 	"github.com/spanloom/spanloom/pkg/trace"
 )
+
+// The share of the memory budget for the open traces of a sink that is catching up.
+const catchUpShare = 0.1
+
+type handler = func(context.Context, []trace.Result) error
 
 // startSinks gives the store and each exporter a feed of its own, so that none can delay another.
 func (s *service) startSinks(ctx context.Context) error {
@@ -25,7 +35,7 @@ func (s *service) startSinks(ctx context.Context) error {
 			return fmt.Errorf("exporter %s: %w", e.Name, err)
 		}
 		write := s.writer(e.Consumer(), sink, s.parts.Filters[e.Name])
-		feed, err := s.openFeed(ctx, consumer.Config{Name: e.Consumer()})
+		feed, err := s.openFeed(ctx, consumer.Config{Name: e.Consumer(), Behind: s.catchUp(e.Consumer(), write)})
 		if err != nil {
 			return errors.Join(err, sink.Close())
 		}
@@ -49,11 +59,11 @@ func (s *service) openFeed(ctx context.Context, cfg consumer.Config) (feed *cons
 }
 
 // writer returns a feed's handler. What the sink refuses for good is set aside, so that the rest goes on.
-func (s *service) writer(name string, sink sinks.Sink, filter *sampling.Condition) func(context.Context, []trace.Result) error {
+func (s *service) writer(name string, sink sinks.Sink, condition *sampling.Condition) handler {
 	s.metrics.Sink(name, 0, 0, false)
 	var mu sync.Mutex // A sink's writes must not overlap, and catching up runs beside the feed.
 	return func(ctx context.Context, results []trace.Result) error {
-		if results = filtered(results, filter); len(results) == 0 {
+		if results = filter.Results(results, condition); len(results) == 0 {
 			return nil
 		}
 		mu.Lock()
@@ -78,30 +88,32 @@ func (s *service) writer(name string, sink sinks.Sink, filter *sampling.Conditio
 	}
 }
 
-func filtered(results []trace.Result, filter *sampling.Condition) (passed []trace.Result) {
-	if filter == nil {
-		return results
-	}
-	for _, r := range results {
-		if !filter.Match(&r.Trace, nil) {
-			continue
+// catchUp returns a feed's Behind: what retention took from TRACES is assembled again from the log.
+func (s *service) catchUp(name string, write handler) func(context.Context, consumer.Gap) error {
+	log := s.log.With("consumer", name)
+	return func(ctx context.Context, gap consumer.Gap) error {
+		log.Warn("results were trimmed before this sink had them; catching up from the log", "from", gap.From.Time(), "until", gap.Until.Time())
+		state, err := rebuild.Begin(ctx, s.bus, when.Window{Since: gap.From, Until: gap.Until})
+		if err != nil {
+			return err
 		}
-		// A trace that only now passes, as after a late error, has sent none of its spans yet.
-		if r.Replaces != nil && !filter.Match(&trace.Trace{Summary: *r.Replaces, Spans: earlierSpans(&r)}, nil) {
-			r.Changes = nil
+		if state.Log.First > 1 && state.Wanted.First <= state.Log.First {
+			log.Warn("the log has been trimmed too, so this sink gets only the turns that it still holds")
 		}
-		passed = append(passed, r)
-	}
-	return passed
-}
-
-func earlierSpans(r *trace.Result) (spans []trace.Span) {
-	for i := range r.Spans {
-		if r.Change(i) == trace.Unchanged {
-			spans = append(spans, r.Spans[i])
+		assembly := s.parts.Assembler
+		assembly.Memory = s.share(catchUpShare)
+		backoff := retry.Backoff{Max: 5 * time.Second, Log: log, What: "delivery"}
+		state, err = rebuild.Job{Bus: s.bus, Assembler: assembly, Log: log, Write: func(ctx context.Context, results []trace.Result) error {
+			return backoff.Do(ctx, func() error {
+				results = slices.DeleteFunc(results, func(r trace.Result) bool { return s.bus.Erased(events.Digest(r.Session)) })
+				return write(ctx, results)
+			})
+		}}.Run(ctx, state)
+		if err == nil {
+			log.Info("caught up from the log", "turns", state.Turns, "trimmed_meanwhile", state.Trimmed)
 		}
+		return err
 	}
-	return spans
 }
 
 // refuseLoops fails if an exporter points at a Spanloom gateway, which would feed the pipeline its own output.

@@ -20,7 +20,13 @@ import (
 	"github.com/spanloom/spanloom/pkg/trace"
 )
 
-const noStore = "none"
+const (
+	noStore = "none"
+	// A transaction costs much the same for one turn as for a hundred.
+	storePace = 50 * time.Millisecond
+	// How long the start waits for a database that does not answer.
+	storeWait = time.Second
+)
 
 var errStoreAway = errors.New("the store cannot be reached yet; see traces status")
 
@@ -42,13 +48,23 @@ func (s *service) startStore(ctx context.Context) error {
 	if !strings.HasPrefix(url, "postgres") && !strings.HasPrefix(url, "mongodb") || !strings.Contains(url, "://") {
 		return s.attachStore(ctx)
 	}
+	// One try is waited for, so that a mistake in the URL stops the start.
+	first, once := make(chan error, 1), sync.Once{}
 	s.work.Go(func() {
 		_ = (&retry.Backoff{Max: 5 * time.Second, Log: s.log, What: "opening the store"}).Do(ctx, func() error {
 			err := s.attachStore(ctx)
 			s.failing.set("the store", err)
+			once.Do(func() { first <- err })
 			return err
 		})
 	})
+	select {
+	case err := <-first:
+		if errors.Is(err, sinks.ErrBadURL) || errors.Is(err, sinks.ErrNewerSchema) {
+			return err
+		}
+	case <-time.After(storeWait):
+	}
 	return nil
 }
 
@@ -57,7 +73,9 @@ func (s *service) attachStore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cfg := consumer.Config{Name: "store-" + store.ID(), From: consumer.Beginning}
+	name := "store-" + store.ID()
+	write := s.writer(name, store, nil)
+	cfg := consumer.Config{Name: name, From: consumer.Beginning, Pace: storePace, Behind: s.catchUp(name, write)}
 	if strings.HasPrefix(s.config.Store, "memory:") {
 		cfg.Expiry = time.Minute // Nothing is left to resume.
 	}
@@ -67,7 +85,7 @@ func (s *service) attachStore(ctx context.Context) error {
 	}
 	s.store.Store(&openStore{store, feed, s.api(store)})
 
-	write, rescue := s.writer(cfg.Name, store, nil), newRescuer(s.bus, store, s.log)
+	rescue := newRescuer(s.bus, store, s.log)
 	s.work.Go(func() {
 		defer store.Close()
 		var group sync.WaitGroup

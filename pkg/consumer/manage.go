@@ -53,7 +53,7 @@ func List(ctx context.Context, b *bus.Bus) ([]Info, error) {
 			}
 			info := Info{
 				Name: feed.Name, Of: of, Pending: feed.NumPending + uint64(feed.NumAckPending),
-				Attached: feed.NumWaiting > 0 || feed.NumAckPending > 0, Gap: note.Gap,
+				Attached: feed.NumWaiting > 0 || feed.NumAckPending > 0, Gap: note.all(),
 			}
 			if oldest.Seq > 0 {
 				info.Lag = max(feed.TimeStamp.Sub(oldest.Time.Time()), 0)
@@ -81,8 +81,9 @@ func Remove(ctx context.Context, b *bus.Bus, name string) error {
 		if err == nil {
 			note, err = readGap(ctx, b, stream, name)
 		}
-		if err == nil && note.Gap != (Gap{}) {
-			err = note.replace(ctx, b, Gap{})
+		if err == nil && note.all() != (Gap{}) {
+			note.Fresh, note.Taken = Gap{}, Gap{}
+			err = note.save(ctx, b)
 		}
 		if err != nil {
 			return fmt.Errorf("remove consumer %s: %w", name, err)

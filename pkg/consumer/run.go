@@ -3,26 +3,30 @@ package consumer
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/spanloom/spanloom/internal/retry"
+	"github.com/spanloom/spanloom/pkg/events"
 )
 
 const (
 	// A replica that dies holding messages delays them this long. One that lives keeps renewing them.
 	ackWait       = 5 * time.Second
 	maxAckPending = 16384
-	// After the first message, a batch waits this long for more.
-	linger     = 50 * time.Millisecond
-	batchBytes = 4 << 20
+	batchBytes    = 4 << 20
+	batchMessages = 4096
+	// A replica may take the messages that were waiting, so a request for them must end by itself.
+	backlogWait = 20 * time.Millisecond
 	// The handler is called once a batch weighs this much, so large traces come a few at a time.
 	batchWeight = 50_000
 	// Nothing wakes a request whose server has died, so this bounds how long that goes unnoticed.
-	pollTime = 2 * time.Second
-	maxPause = 5 * time.Second
+	pollTime        = 2 * time.Second
+	maxPause        = 5 * time.Second
+	tombstonesEvery = time.Second
 )
 
 // Run calls handle with batches of items until ctx ends, and then returns nil.
@@ -37,9 +41,13 @@ func (f *Feed[T]) Run(ctx context.Context, handle func(context.Context, []T) err
 	defer gaps.Wait()
 	gaps.Go(func() { f.watchGaps(ctx, log) })
 	for ctx.Err() == nil {
-		held, err := f.fetch(ctx)
+		held, drained, err := f.fetch(ctx)
 		if len(held) > 0 {
-			f.deliver(ctx, held, &handling, handle)
+			next := time.Now().Add(f.config.Pace)
+			reading.Reset()
+			if f.deliver(ctx, held, &handling, handle); drained {
+				sleep(ctx, time.Until(next))
+			}
 		} else {
 			err = errors.Join(err, f.open(ctx)) // A consumer that is gone is as silent as one that is idle.
 		}
@@ -47,36 +55,56 @@ func (f *Feed[T]) Run(ctx context.Context, handle func(context.Context, []T) err
 			_ = reading.Wait(ctx, err)
 		}
 	}
+	_ = f.bus.Conn.FlushTimeout(time.Second) // The caller may exit now. A lost acknowledgement only means another delivery.
 	return nil
 }
 
-// fetch never reads ahead: a message that waited in a buffer through an outage would be delivered twice.
-func (f *Feed[T]) fetch(ctx context.Context) (held []jetstream.Msg, err error) {
+func sleep(ctx context.Context, d time.Duration) {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+}
+
+// message is one that is held: delivered, and not yet acknowledged.
+type message struct {
+	jetstream.Msg
+	meta *jetstream.MsgMetadata
+}
+
+// fetch waits for one message, and adds those that wait behind it. It never reads
+// ahead: a message that sat in a buffer through an outage would be delivered twice.
+func (f *Feed[T]) fetch(ctx context.Context) (held []message, drained bool, err error) {
 	collect := func(batch jetstream.MessageBatch, err error) error {
 		if err != nil {
 			return err
 		}
-		for {
-			select {
-			case m, ok := <-batch.Messages():
-				if !ok {
-					return batch.Error()
-				}
-				held = append(held, m)
-			case <-ctx.Done():
-				return nil
+		for m := range batch.Messages() {
+			meta, err := m.Metadata()
+			if err != nil {
+				return err
 			}
+			held = append(held, message{m, meta})
 		}
+		return batch.Error()
 	}
-	if err := collect(f.consumer.Fetch(1, jetstream.FetchMaxWait(pollTime))); err != nil || len(held) == 0 {
-		return held, err
+	poll, cancel := context.WithTimeout(ctx, pollTime)
+	defer cancel()
+	if err := collect(f.consumer.Fetch(1, jetstream.FetchContext(poll))); err != nil || len(held) == 0 {
+		return held, true, err
 	}
-	err = collect(f.consumer.FetchBytes(batchBytes, jetstream.FetchMaxWait(linger)))
-	return held, err
+	waiting := min(held[0].meta.NumPending, batchMessages)
+	if held[0].meta.NumDelivered > 1 { // The server does not count those that it is to deliver again.
+		waiting = batchMessages
+	}
+	if waiting > 0 {
+		err = collect(f.consumer.Fetch(int(waiting), jetstream.FetchMaxBytes(batchBytes), jetstream.FetchMaxWait(backlogWait)))
+	}
+	return held, uint64(len(held)) > held[0].meta.NumPending, err
 }
 
 // deliver returns once the messages are acknowledged, or given back because ctx has ended.
-func (f *Feed[T]) deliver(ctx context.Context, held []jetstream.Msg, backoff *retry.Backoff, handle func(context.Context, []T) error) {
+func (f *Feed[T]) deliver(ctx context.Context, held []message, backoff *retry.Backoff, handle func(context.Context, []T) error) {
 	var renewing sync.WaitGroup
 	done := make(chan struct{})
 	defer renewing.Wait()
@@ -89,7 +117,7 @@ func (f *Feed[T]) deliver(ctx context.Context, held []jetstream.Msg, backoff *re
 		n, weight := 0, 0
 		err := backoff.Do(ctx, func() error {
 			for ; n < len(rest) && weight < batchWeight; n++ {
-				items, w, err := f.decode(ctx, rest[n])
+				items, w, err := f.decode(ctx, rest[n].Msg, rest[n].meta)
 				if err != nil {
 					return err
 				}
@@ -98,7 +126,13 @@ func (f *Feed[T]) deliver(ctx context.Context, held []jetstream.Msg, backoff *re
 			return nil
 		})
 		if err == nil && len(batch) > 0 {
-			err = backoff.Do(ctx, func() error { return handle(ctx, batch) })
+			err = backoff.Do(ctx, func() (err error) {
+				// At each try, since a session may be erased while its batch waits out an outage.
+				if batch, err = f.withoutErased(ctx, batch); err != nil || len(batch) == 0 {
+					return err
+				}
+				return handle(ctx, batch)
+			})
 		}
 		if err != nil {
 			for _, m := range rest {
@@ -113,7 +147,22 @@ func (f *Feed[T]) deliver(ctx context.Context, held []jetstream.Msg, backoff *re
 	}
 }
 
-func renew(held []jetstream.Msg, done <-chan struct{}) {
+func (f *Feed[T]) withoutErased(ctx context.Context, batch []T) ([]T, error) {
+	if time.Since(f.tombstonesRead) > tombstonesEvery {
+		now := time.Now()
+		erased, err := f.bus.Tombstones(ctx)
+		if err != nil {
+			return batch, err
+		}
+		f.tombstonesRead, f.anyErased = now, len(erased) > 0
+	}
+	if !f.anyErased {
+		return batch, nil
+	}
+	return slices.DeleteFunc(batch, func(item T) bool { return f.bus.Erased(events.Digest(f.session(&item))) }), nil
+}
+
+func renew(held []message, done <-chan struct{}) {
 	tick := time.NewTicker(ackWait / 3)
 	defer tick.Stop()
 	for {

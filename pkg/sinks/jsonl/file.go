@@ -3,6 +3,7 @@ package jsonl
 import (
 	"bufio"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -10,7 +11,10 @@ import (
 	"strconv"
 )
 
-const blockSize = 64 << 10
+const (
+	blockSize      = 64 << 10
+	maxForeignLine = 256 << 20
+)
 
 // rotating is a file of whole lines. It opens itself again after close.
 type rotating struct {
@@ -57,7 +61,21 @@ func (r *rotating) dropTornLine() error {
 			break
 		}
 	}
+	if r.size == info.Size() {
+		return nil
+	}
+	// A last line that is whole but for its end was put there by someone else, as with an editor.
+	if last := make([]byte, min(info.Size()-r.size, maxForeignLine)); readsAsJSON(r.file, last, r.size) {
+		r.size = info.Size() + 1
+		_, err := r.file.WriteString("\n")
+		return err
+	}
 	return r.file.Truncate(r.size)
+}
+
+func readsAsJSON(file *os.File, into []byte, at int64) bool {
+	_, err := file.ReadAt(into, at)
+	return err == nil && json.Valid(into)
 }
 
 // syncDir makes new and changed names durable.

@@ -8,7 +8,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
+
+	"github.com/gofrs/flock"
 
 	"github.com/spanloom/spanloom/internal/dialect"
 	"github.com/spanloom/spanloom/pkg/sinks"
@@ -21,7 +25,7 @@ const (
 	DefaultKeep     = 10
 )
 
-// Config says where to write. Only one process may write to a path.
+// Config says where to write. Only one sink at a time can have a path open.
 type Config struct {
 	// Path is the file being written. Older ones are Path.1, the newest, to Path.Keep.
 	Path string `yaml:"path"`
@@ -37,6 +41,7 @@ type Config struct {
 // it was kept. Of the lines for one trace, the highest revision stands.
 type Sink struct {
 	file    rotating
+	lock    *flock.Flock
 	content bool
 	line    bytes.Buffer
 }
@@ -50,8 +55,17 @@ func New(c Config) (*Sink, error) {
 		return nil, errors.New("jsonl sink: max_bytes and keep must not be negative")
 	}
 	s := &Sink{content: c.Content, file: rotating{path: c.Path, maxBytes: cmp.Or(c.MaxBytes, DefaultMaxBytes), keep: cmp.Or(c.Keep, DefaultKeep)}}
-	if err := s.file.open(); err != nil {
+	// The file itself changes with each rotation, so the lock is one beside it.
+	dir, name := filepath.Split(c.Path)
+	s.lock = flock.New(filepath.Join(dir, "."+name+".lock"))
+	if err := os.MkdirAll(filepath.Dir(c.Path), 0o700); err != nil {
 		return nil, fmt.Errorf("jsonl sink: %w", err)
+	}
+	if locked, err := s.lock.TryLock(); !locked {
+		return nil, fmt.Errorf("jsonl sink: %w", cmp.Or(err, errors.New("something else is writing to "+c.Path)))
+	}
+	if err := s.file.open(); err != nil {
+		return nil, fmt.Errorf("jsonl sink: %w", errors.Join(err, s.lock.Unlock()))
 	}
 	return s, nil
 }
@@ -93,7 +107,7 @@ func (s *Sink) fail(err error) error {
 }
 
 // Close closes the file.
-func (s *Sink) Close() error { return s.file.close() }
+func (s *Sink) Close() error { return errors.Join(s.file.close(), s.lock.Unlock()) }
 
 func withoutContent(spans []trace.Span) []trace.Span {
 	spans = slices.Clone(spans)

@@ -32,6 +32,11 @@ func open(t *testing.T, c jsonl.Config) *jsonl.Sink {
 	return sink
 }
 
+func writeOnce(t *testing.T, path, letters string) {
+	sink := open(t, jsonl.Config{Path: path})
+	testkit.Must(t, errors.Join(sink.Write(t.Context(), results(letters)), sink.Close()))
+}
+
 func read(t *testing.T, path string) string {
 	text, err := os.ReadFile(path)
 	testkit.Must(t, err)
@@ -53,7 +58,7 @@ func wantSessions(t *testing.T, path, want string) {
 
 func TestFilesRotateAndStayPrivate(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "new", "traces.jsonl")
-	testkit.Must(t, open(t, jsonl.Config{Path: path}).Write(t.Context(), results("a")))
+	writeOnce(t, path, "a")
 	sink := open(t, jsonl.Config{Path: path, MaxBytes: 2 * int64(len(read(t, path))), Keep: 2})
 	testkit.Must(t, sink.Write(t.Context(), results("bcdefg")))
 	files, _ := filepath.Glob(path + "*")
@@ -73,10 +78,25 @@ func TestFilesRotateAndStayPrivate(t *testing.T) {
 func TestATornLineIsDropped(t *testing.T) {
 	for _, whole := range []string{"", "a"} {
 		path := filepath.Join(t.TempDir(), "traces.jsonl")
-		testkit.Must(t, open(t, jsonl.Config{Path: path}).Write(t.Context(), results(whole)))
+		writeOnce(t, path, whole)
 		testkit.Must(t, os.WriteFile(path, []byte(read(t, path)+`{"session":"`+strings.Repeat("x", 200_000)), 0o600))
-		testkit.Must(t, open(t, jsonl.Config{Path: path}).Write(t.Context(), results("b")))
+		writeOnce(t, path, "b")
 		wantSessions(t, path, whole+"b")
+	}
+}
+
+func TestALastLineThatLacksOnlyItsEndStays(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "traces.jsonl")
+	testkit.Must(t, os.WriteFile(path, []byte(`{"session":"a"}`), 0o600))
+	writeOnce(t, path, "b")
+	wantSessions(t, path, "ab")
+}
+
+func TestASecondWriterIsRefused(t *testing.T) {
+	c := jsonl.Config{Path: filepath.Join(t.TempDir(), "traces.jsonl")}
+	open(t, c)
+	if _, err := jsonl.New(c); err == nil || !strings.Contains(err.Error(), "something else is writing") {
+		t.Errorf("got %v", err)
 	}
 }
 
