@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/spanloom/spanloom/internal/testkit"
+	"github.com/spanloom/spanloom/internal/testkit/rig"
 	"github.com/spanloom/spanloom/pkg/assembler"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
@@ -143,4 +144,10 @@ func Equal[T comparable](t testing.TB, what string, got, want T) {
 	if got != want {
 		t.Errorf("%s = %+v, want %+v", what, got, want)
 	}
+}
+
+// Stored waits until a service has kept a trace of so many spans, and returns it.
+func Stored(t testing.TB, s *rig.Service, id events.TraceID, spans int) Tree {
+	t.Helper()
+	return Tree{s.Await(id.String(), func(tr *trace.Trace) bool { return len(tr.Spans) >= spans }), t}
 }
