@@ -3,7 +3,8 @@ info:
   title: Spanloom query API
   version: "1"
   description: >
-    Questions are GET and changes are POST. An empty parameter is an absent one, and an unknown
+    Questions are GET and need the read right; changes need the admin right.
+    An empty parameter is an absent one, and an unknown
     one is refused. Times are RFC 3339 in UTC, and fields that end in _ns are nanoseconds.
 security: [{}, {bearer: []}]
 paths:
@@ -124,6 +125,50 @@ paths:
       responses:
         "200": {description: What came of each turn., content: {application/json: {schema: {$ref: "#/components/schemas/Keeping"}}}}
         default: *error
+  /api/erase:
+    post:
+      summary: Erase a session, or every session of a user, from every place (traces erase)
+      description: It answers once nothing of them can be read, which may take minutes, and goes on if the client leaves. It can be repeated.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              properties: {session: {type: string}, user: {type: string}, dry_run: {type: boolean}}
+              oneOf: [{required: [session]}, {required: [user]}]
+      responses:
+        "200": {description: The receipt., content: {application/json: {schema: {$ref: "#/components/schemas/Receipt"}}}}
+        default: *error
+  /api/status:
+    get:
+      summary: The state of the whole pipeline (traces status)
+      description: It answers 200 even if the bus or the store is away, and lists that among the problems.
+      responses:
+        "200": {description: The report., content: {application/json: {schema: {$ref: "#/components/schemas/Report"}}}}
+        default: *error
+  /api/aside:
+    get:
+      summary: What the assembler and the sinks passed over, newest first (traces aside)
+      parameters: [*limit, *cursor]
+      responses:
+        "200": {description: A page., content: {application/json: {schema: {$ref: "#/components/schemas/Aside"}}}}
+        default: *error
+  /api/consumers:
+    get:
+      summary: Stores, exporters and other consumers, with their lag (traces consumers)
+      responses:
+        "200": {description: All of them., content: &consumers {application/json: {schema: {$ref: "#/components/schemas/Consumers"}}}}
+        default: *error
+  /api/consumers/{name}:
+    delete:
+      summary: Remove a consumer, with its place in the stream (traces consumers rm)
+      parameters:
+        - {name: name, in: path, required: true, schema: {type: string}}
+        - {name: force, in: query, schema: {type: boolean}, description: Even if it is attached.}
+      responses:
+        "200": {description: What was removed., content: *consumers}
+        default: *error
   /api/openapi.yaml:
     get:
       summary: This description
@@ -135,8 +180,9 @@ components:
   responses:
     Error:
       description: >
-        400 a bad parameter; 404 an unknown id; 409 an id that names several things; 410 the log no
-        longer has the events; 501 the service has no store; 503 the store or the bus failed.
+        400 a bad parameter; 401 or 403 a token that is missing or lacks the right; 404 an unknown id;
+        409 an id that names several things, or a consumer in use; 410 the log no longer has the
+        events; 501 the service has no store; 503 the store or the bus failed.
       content: {application/json: {schema: {type: object, required: [error], properties: {error: &text {type: string}}}}}
   schemas:
     Status: {enum: [ok, error, interrupted, abandoned, incomplete, running]}
@@ -150,6 +196,9 @@ components:
          latency_ns: *int, slowest_ns: *int, streamed: *int, first_token_ns: *int, no_usage: *int,
          usage: &usage {$ref: "#/components/schemas/Usage"}, success_rate: &share {type: [number, "null"]}}
     Summary:
+      required:
+        [trace_id, session, agent, user, start, end, status, span_count, error_count, iterations, usage, models, tools,
+         cost_usd, kept, reason, weight, revision, flags]
       properties:
         trace_id: *text
         session: *text
@@ -188,6 +237,7 @@ components:
         logged: *time
     Trace:
       allOf: [&summary {$ref: "#/components/schemas/Summary"}]
+      required: [spans]
       properties:
         spans: &spans {type: array, items: &span {$ref: "#/components/schemas/Span"}}
         from_log: *bool
@@ -199,6 +249,7 @@ components:
       allOf: [{$ref: "#/components/schemas/Body"}]
       properties: {kind: *text, time: *time, name: *text}
     Span:
+      required: [trace_id, span_id, parent_span_id, type, name, start, end, status, error, error_type, model, usage, inputs, outputs, attributes, flags, log_id]
       allOf: [{$ref: "#/components/schemas/Body"}]
       properties:
         {trace_id: *text, span_id: *text, parent_span_id: {type: [string, "null"]}, name: *text, start: *time, end: *time, status: *state,
@@ -210,9 +261,11 @@ components:
     Brief:
       properties: {trace_id: *text, span_id: *text, type: *text, name: *text, start: *time, status: *state, target: *text}
     Listing:
+      required: [next]
       properties:
         next: {type: [string, "null"], description: Null after the last page.}
         unsearched_turns: {type: integer, description: Sampled-out turns that the log no longer has whole.}
+        unread_open_turns: {type: integer, description: Open turns beyond what one question reads.}
     Page:
       allOf: [&listing {$ref: "#/components/schemas/Listing"}]
       properties:
@@ -296,3 +349,46 @@ components:
         turns:
           type: array
           items: {properties: {trace_id: *text, span_count: *int, outcome: {enum: [rescued, rescued_in_part, held, running, not_in_log]}}}
+    Receipt:
+      properties:
+        dry_run: *bool
+        sessions: *texts
+        places: {type: array, items: {properties: {name: *text, count: *int, unit: *text}}}
+        pending: {type: array, items: *text, description: "Where bytes linger for now, and until when."}
+        unreachable: {type: array, items: *text, description: Where copies may be that the pipeline cannot erase.}
+    Stream:
+      description: Null if the bus does not answer. window_ns is the age of its oldest message, and idle_ns of its newest.
+      type: [object, "null"]
+      properties: {messages: *int, bytes: *int, limit_bytes: *int, subjects: *int, replicas: *int, window_ns: *int, last: *time, idle_ns: *int}
+    Consumers:
+      properties:
+        consumers:
+          type: array
+          items:
+            description: pending counts messages, and lag_ns is the age of the oldest. gap is what retention took before it was read.
+            properties: {name: *text, of: {enum: [results, events]}, pending: *int, lag_ns: *int, attached: *bool, gap: {type: object}}
+    Report:
+      allOf: [{$ref: "#/components/schemas/Consumers"}]
+      properties:
+        ready: {type: boolean, description: Events are accepted and assembled.}
+        problems: {type: array, items: *text, description: "The pipeline's own. With none, look at the agent."}
+        log: &stream {$ref: "#/components/schemas/Stream"}
+        results: *stream
+        set_aside: *int
+        instances:
+          type: array
+          items:
+            description: The counts are since it started. failing has the last error of each sink that cannot write.
+            properties:
+              {id: *text, version: *text, started: *time, failing: {additionalProperties: *text},
+               events: *int, untagged: *int, lost: *int, aside: *int, turns: *int, kept: *int, errors: *int, breaks: *int,
+               partitions: {type: array, items: {properties: {partition: *int, open: *int, memory: *int, lag_ns: *int}}}}
+    Aside:
+      allOf: [*listing]
+      properties:
+        total: *int
+        notes:
+          type: array
+          items:
+            description: by is assembler or the name of a sink, and id a sequence number in the log or a trace id.
+            properties: {by: *text, id: *text, log_key: *text, reason: *text, time: *time}

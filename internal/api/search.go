@@ -1,7 +1,6 @@
 package api
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -95,7 +94,7 @@ func matches(t *trace.Trace, q *sinks.Query) (found answer.Found) {
 	text, hasText, hasAttrs := strings.ToLower(q.Text), q.Text == "", map[string]bool{}
 	for i := range t.Spans {
 		s := &t.Spans[i]
-		match := text != "" && mentions(string(s.Inputs), text)
+		match := text != "" && sinks.Mentions(s.Inputs, text)
 		hasText = hasText || match
 		for key, want := range q.Attrs {
 			if value, ok := s.Attrs.Get(key); ok && value.String() == want {
@@ -110,8 +109,8 @@ func matches(t *trace.Trace, q *sinks.Query) (found answer.Found) {
 		return answer.Found{}
 	}
 	// Once a text is in the context, every later prompt has it too. The calls that acted on it come first.
-	isOther := func(b answer.Brief) int { return min(int(b.Type^events.Tool), 1) }
-	slices.SortStableFunc(found.Matches, func(a, b answer.Brief) int { return cmp.Compare(isOther(a), isOther(b)) })
+	rank := map[events.SpanType]int{events.Tool: -1}
+	slices.SortStableFunc(found.Matches, func(a, b answer.Brief) int { return rank[a.Type] - rank[b.Type] })
 	return answer.Found{Matches: found.Matches[:min(len(found.Matches), maxBriefs)], MatchCount: len(found.Matches)}
 }
 
@@ -125,7 +124,7 @@ func (a *API) touched(r *request) (any, error) {
 	var holdsTarget func(*trace.Span) bool
 	if target != "" {
 		holdsTarget = func(s *trace.Span) bool {
-			return mentions(answer.Attr(s, events.AttrTarget), target) || mentions(string(s.Inputs), target)
+			return strings.Contains(strings.ToLower(answer.Attr(s, events.AttrTarget)), target) || sinks.Mentions(s.Inputs, target)
 		}
 	}
 	if q.Session == "" { // Only a session's turns are few enough to be read for calls of unknown risk.
@@ -163,7 +162,7 @@ func (a *API) runningLike(ctx context.Context, q sinks.Query) (turns []trace.Tra
 	running, unread, err := a.running(ctx, func(o *assembler.OpenTrace) bool {
 		return q.Session == "" || o.Key == key || strings.HasPrefix(o.Key, events.TraceKeyPrefix)
 	})
-	return slices.DeleteFunc(running, func(t trace.Trace) bool { return !selects(&q, &t.Summary) }), unread, err
+	return slices.DeleteFunc(running, func(t trace.Trace) bool { return !q.MatchesSummary(&t.Summary) }), unread, err
 }
 
 // knowsSession keeps a mistyped session from passing for one that did nothing.

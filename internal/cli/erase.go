@@ -4,10 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
-
-	"golang.org/x/term"
 
 	"github.com/spanloom/spanloom/internal/erase"
 	"github.com/spanloom/spanloom/internal/render"
@@ -57,7 +54,7 @@ func (c *eraseCmd) erase(env *Env, dryRun bool) error {
 
 // confirm shows a person the dry run, and asks.
 func (c *eraseCmd) confirm(env *Env) error {
-	if stdin, ok := env.Stdin.(*os.File); !ok || !term.IsTerminal(int(stdin.Fd())) || env.JSON {
+	if !isTerminal(env.Stdin) || env.JSON {
 		return errors.New("nothing was erased, because this cannot be undone\nTry: --dry-run to see what would go, or --yes to erase it")
 	}
 	if err := c.erase(env, true); err != nil {

@@ -51,7 +51,7 @@ func (m *Meter) Calls(c *trace.ModelCalls, at events.Time) Bill {
 	b := Bill{Unpriced: c.NoUsage, calls: reported, inputTokens: fresh + cached, outputTokens: u.Output.N()}
 	r := &p.usual
 	// A summary has no single calls, so a turn's mean call decides the tier.
-	if p.longAbove > 0 && b.inputTokens/int64(reported) > p.longAbove {
+	if p.longAbove > 0 && float64(b.inputTokens)/float64(reported) > float64(p.longAbove) {
 		r = &p.long
 	}
 	b.input = times(fresh, r.input).plus(times(u.CacheRead.N(), r.cacheRead)).plus(times(u.CacheWrite.N(), r.cacheWrite))

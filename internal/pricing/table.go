@@ -89,12 +89,18 @@ type dollars struct {
 	CacheWrite    *float64 `yaml:"cache_write"`
 }
 
+// The YAML library's errors name our Go types.
+var (
+	unknownKey = regexp.MustCompile(`field (.+) not found in type \S+`)
+	notNumber  = regexp.MustCompile("cannot unmarshal !!str (`.*`) into (float|int)64")
+)
+
 func parse(text []byte) (*Table, error) {
 	var f file
 	dec := yaml.NewDecoder(bytes.NewReader(text))
 	dec.KnownFields(true)
 	if err := dec.Decode(&f); err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+		return nil, errors.New(notNumber.ReplaceAllString(unknownKey.ReplaceAllString(err.Error(), `unknown key "$1"`), "$1 is not a plain number, such as 2.5"))
 	}
 	if len(f.Prices) == 0 {
 		return nil, errors.New(`it has no "prices"`)
@@ -121,7 +127,7 @@ func parse(text []byte) (*Table, error) {
 }
 
 func (t *Table) add(e *entry) (err error) {
-	if e.Model == "" {
+	if e.Model = strings.TrimSpace(e.Model); e.Model == "" {
 		return errors.New(`"model" is required`)
 	}
 	p := price{from: math.MinInt64}

@@ -58,11 +58,10 @@ func TestCommandsFitTheirColumns(t *testing.T) {
 			"traces touched cleanup-41", "traces touched notes-9", "traces touched --target orders_2024 --around 2025-11-07T02:14",
 			"traces cost", "traces cost --by agent,feature", "traces cost --compare --since 2025-11-05 --until 2025-11-08 --service ops",
 			"traces stats", "traces explain friday", "traces explain monday", "traces explain notes", "traces ps",
-			"replay 상담-7731", "replay notes-9 --tree",
+			"traces aside",
 		} {
 			words := append(strings.Fields(line), "--zone", "UTC", "--width", strconv.Itoa(width))
-			run := map[string]func(...string) rig.Output{"traces": s.Traces, "replay": s.Replay}[words[0]]
-			output := run(words[1:]...).OK(t)
+			output := s.Traces(words[1:]...).OK(t)
 			for printed := range strings.SplitSeq(output, "\n") {
 				if ansi.StringWidth(printed) > width {
 					t.Errorf("%s is wider than %d:\n%s", line, width, printed)
