@@ -18,8 +18,6 @@ import (
 	"github.com/spanloom/spanloom/internal/api"
 	"github.com/spanloom/spanloom/internal/gateway"
 	"github.com/spanloom/spanloom/internal/httpio"
-	"github.com/spanloom/spanloom/internal/otlpin"
-	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sinks"
 )
 
@@ -56,11 +54,9 @@ func (v *servers) close() {
 func (s *service) serve(v *servers, failed chan<- error) {
 	in := gateway.New(gateway.Config{
 		Bus: s.bus, Redactor: s.parts.Assembler.Redactor, Risk: s.parts.Risk, Capture: s.config.Capture, Settle: s.settle, Log: s.log,
+		MaxInFlight: int64(s.share(requestShare)),
 	})
-	receiver := otlpin.NewReceiver(func(ctx context.Context, list []events.Event) error {
-		_, err := in.Accept(ctx, list)
-		return err
-	})
+	receiver := in.OTLP()
 	mux := s.routes()
 	in.Register(mux)
 	mux.Handle("POST /v1/traces", receiver)

@@ -29,9 +29,10 @@ import (
 	"github.com/spanloom/spanloom/pkg/sinks"
 )
 
-// Shares of the memory budget. The rest is for the embedded server, the store, requests, and garbage.
+// Shares of the memory budget. The rest is for the embedded server, the store, and garbage.
 const (
 	openTraceShare = 0.4
+	requestShare   = 0.2
 	inboxShare     = 0.03
 	// The collector's limit is soft and leaves out what Go does not manage, so it stands below the budget.
 	heapShare = 0.85
