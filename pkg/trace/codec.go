@@ -23,11 +23,19 @@ func AppendSummary(buf []byte, s *Summary) []byte {
 
 // DecodeSummary reads what AppendSummary wrote. Its strings point into data, which must not change.
 func DecodeSummary(data []byte) (s Summary, err error) {
+	err = s.Decode(data)
+	return s, err
+}
+
+// Decode is DecodeSummary in place. It reuses the memory of Models and Tools.
+func (s *Summary) Decode(data []byte) error {
+	*s = Summary{Totals: Totals{Models: s.Models[:0], Tools: s.Tools[:0]}}
 	c := wire.Reader(data)
 	if s.Fields(c); c.Err() != nil {
-		return Summary{}, fmt.Errorf("decode summary: %w", c.Err())
+		*s = Summary{}
+		return fmt.Errorf("decode summary: %w", c.Err())
 	}
-	return s, nil
+	return nil
 }
 
 // AppendSpans appends the stored form of a trace's spans to buf, uncompressed.
@@ -105,7 +113,7 @@ func (r *Range) Fields(c *wire.Codec) {
 }
 
 func (t *Totals) fields(c *wire.Codec) {
-	if c.Reading() { // So that JSON has lists, never null.
+	if c.Reading() && (t.Models == nil || t.Tools == nil) { // So that JSON has lists, never null.
 		t.Models, t.Tools = []ModelCalls{}, []ToolCalls{}
 	}
 	r := c.Begin()

@@ -105,8 +105,8 @@ func (f *Filter) terms() (terms []Term) {
 
 // match decodes a row into s, and reports whether the query selects it.
 // wanted, if it is given, may turn the row down before its spans are decoded.
-func (f *Filter) match(row Row, s *trace.Summary, wanted func(*trace.Summary) bool) (_ bool, err error) {
-	if *s, err = trace.DecodeSummary(row.Summary); err != nil {
+func (f *Filter) match(row Row, s *trace.Summary, wanted func(*trace.Summary) bool) (bool, error) {
+	if err := s.Decode(row.Summary); err != nil {
 		return false, err
 	}
 	if wanted != nil && !wanted(s) || !f.query.MatchesSummary(s) {
