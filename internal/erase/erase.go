@@ -40,11 +40,14 @@ type Eraser struct {
 	scrubbing sync.Mutex // One pass over TRACES at a time, or records would be reissued twice.
 
 	mu      sync.Mutex
-	applied map[events.SessionDigest]int // Turns that the store gave up, until a receipt takes the count.
+	applied map[events.SessionDigest]bool // To the store.
+	untold  int                           // Turns that it gave up, and that no receipt has counted.
 }
 
 // New returns an eraser. Run must be running for requests to finish.
-func New(cfg Config) *Eraser { return &Eraser{Config: cfg, late: make(chan uint64, lateBacklog)} }
+func New(cfg Config) *Eraser {
+	return &Eraser{Config: cfg, late: make(chan uint64, lateBacklog), applied: map[events.SessionDigest]bool{}}
+}
 
 // Erase returns once nothing can be read of the sessions. After an error it can be called again.
 func (e *Eraser) Erase(ctx context.Context, req Request) (*Receipt, error) {

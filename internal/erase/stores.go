@@ -27,13 +27,14 @@ func storeName(id string) string { return "store-" + id }
 
 // askStores goes to every instance, since each may have a store of its own.
 func (e *Eraser) askStores(ctx context.Context, f *finding, r *Receipt) error {
-	question, _ := json.Marshal(slices.Collect(maps.Keys(f.digests)))
+	sessions := slices.Collect(maps.Keys(f.digests))
+	question, _ := json.Marshal(sessions)
 	turns := map[string]int{}
 	for i, member := range e.Instance.Members() {
 		var a storeAnswer
 		var err error
 		if i == 0 { // This one, which must not fail.
-			if a, err = e.applyTo(ctx, f.digests); err != nil {
+			if a, err = e.applyTo(ctx, sessions); err != nil {
 				return err
 			}
 		} else {
@@ -47,8 +48,8 @@ func (e *Eraser) askStores(ctx context.Context, f *finding, r *Receipt) error {
 			turns[storeName(a.Store)] += a.Turns
 		}
 	}
-	if f.store != nil { // Run, here or elsewhere, may have been quicker than the question.
-		turns[storeName(f.store.ID())] = max(turns[storeName(f.store.ID())], f.stored)
+	if f.store != nil { // It was counted beforehand, so other erasures play no part.
+		turns[storeName(f.store.ID())] = f.stored
 	}
 	for _, name := range slices.Sorted(maps.Keys(turns)) {
 		r.count(name, turns[name], "turn")
@@ -66,18 +67,15 @@ func (e *Eraser) askSubject(instance string) string { return e.Bus.Subject("ask"
 
 func (e *Eraser) answer(ctx context.Context, m *nats.Msg) {
 	var asked []events.SessionDigest
-	_ = json.Unmarshal(m.Data, &asked) // It only chooses what is counted: the tombstones say what is erased.
-	counted := map[events.SessionDigest]bool{}
-	for _, session := range asked {
-		counted[session] = true
-	}
-	a, _ := e.applyTo(ctx, counted) // Run tries again, and logs why.
+	_ = json.Unmarshal(m.Data, &asked) // The tombstones say what is erased, not the question.
+	a, _ := e.applyTo(ctx, asked)      // Run tries again, and logs why.
 	data, _ := json.Marshal(a)
 	_ = m.Respond(data)
 }
 
-// applyTo gives the store every tombstone that it lacks, and says how many turns of the counted sessions went.
-func (e *Eraser) applyTo(ctx context.Context, counted map[events.SessionDigest]bool) (a storeAnswer, err error) {
+// applyTo gives the store the tombstones that it lacks, and again those that are asked for, in case the
+// last try was cut short. To one who asks, it says how many turns have gone since it last said so.
+func (e *Eraser) applyTo(ctx context.Context, asked []events.SessionDigest) (a storeAnswer, err error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	tombstones, err := e.Bus.Tombstones(ctx)
@@ -88,30 +86,30 @@ func (e *Eraser) applyTo(ctx context.Context, counted map[events.SessionDigest]b
 	if store == nil {
 		return a, err
 	}
-	if e.applied == nil {
+	if len(e.applied) == 0 && len(tombstones) > 0 {
 		known, err := store.Erased(ctx)
 		if err != nil {
 			return a, err
 		}
-		e.applied = map[events.SessionDigest]int{}
-		for _, session := range known {
-			e.applied[session] = 0
-		}
+		e.markApplied(known, true)
 	}
-	for _, session := range tombstones {
-		// One that is asked for is erased again, in case the last try was cut short.
-		if _, done := e.applied[session]; !done || counted[session] {
-			n, err := store.Erase(ctx, session)
-			if err != nil {
-				return a, err
-			}
-			e.applied[session] += n
+	e.markApplied(asked, false)
+	if due := slices.DeleteFunc(tombstones, func(s events.SessionDigest) bool { return e.applied[s] }); len(due) > 0 {
+		n, err := store.Erase(ctx, due...)
+		if err != nil {
+			return a, err
 		}
-		if counted[session] {
-			a.Turns += e.applied[session]
-			e.applied[session] = 0
-		}
+		e.markApplied(due, true)
+		e.untold += n
 	}
-	a.Store = store.ID()
+	if a = (storeAnswer{store.ID(), e.untold}); asked != nil {
+		e.untold = 0
+	}
 	return a, nil
+}
+
+func (e *Eraser) markApplied(sessions []events.SessionDigest, applied bool) {
+	for _, session := range sessions {
+		e.applied[session] = applied
+	}
 }
