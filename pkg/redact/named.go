@@ -71,6 +71,9 @@ func findFlag(r *Redactor, s string, at int) finding {
 
 // findUserFlag handles curl's -u user:password.
 func findUserFlag(_ *Redactor, s string, at int) finding {
+	if c := byteAt(s, at+1); c == '[' || c == '{' || c == '\\' {
+		return finding{}
+	}
 	f, _ := value(s, at+1)
 	user, password, found := strings.Cut(s[f.from:f.to], ":")
 	if !found || digit.all(user) || user == password || strings.HasPrefix(password, "//") { // docker -u 1000:1000
@@ -110,6 +113,9 @@ func value(s string, from int) (f finding, bare bool) {
 	case '{', '[':
 		return finding{from: from, to: rawjson.End(s, open)}, false
 	}
+	if isCall(s[from:min(from+longestCall, len(s))]) {
+		return finding{}, true
+	}
 	to := bareEnd(s, from)
 	switch strings.ToLower(s[from:min(to, from+8)]) {
 	case "bearer", "basic", "token", "digest", "apikey", "api-key":
@@ -117,11 +123,20 @@ func value(s string, from int) (f finding, bare bool) {
 			return finding{from: next, to: bareEnd(s, next)}, false
 		}
 	}
-	if callee := (letter | joiner | dot).skip(s, from); callee > from && strings.IndexByte("([", byteAt(s, callee)) >= 0 &&
-		(to <= callee+1 || to < len(s) && s[to] == ')' || !looksRandom(s[callee:to])) || strings.HasPrefix(s[from:], "$(") {
-		return finding{}, true // Code that fetches the secret.
-	}
 	return finding{from: from, to: to}, true
+}
+
+// longestCall keeps the search linear: nothing is hidden in a call, so the search comes back into it.
+const longestCall = 96
+
+// isCall reports whether s begins with code that fetches a secret.
+func isCall(s string) bool {
+	callee := (letter | joiner | dot).skip(s, 0)
+	if callee == 0 || byteAt(s, callee) != '(' && byteAt(s, callee) != '[' {
+		return strings.HasPrefix(s, "$(")
+	}
+	to := bareEnd(s, 0)
+	return to <= callee+1 || byteAt(s, to) == ')' || !looksRandom(s[callee:to])
 }
 
 // closingQuote finds the end of quoted text whose opening quote had so many backslashes before it.

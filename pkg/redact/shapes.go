@@ -118,6 +118,7 @@ func findPrivateKey(_ *Redactor, s string, at int) finding {
 
 func findURLPassword(_ *Redactor, s string, at int) finding {
 	from, colon, end := at+1, -1, -1
+	dotted := false // What follows the last @ is surely a host.
 scan:
 	for i := from; i < len(s) && (!valueEnd.at(s, i) || s[i] == '\''); i++ {
 		switch s[i] {
@@ -125,14 +126,16 @@ scan:
 			if strings.HasPrefix(s[i:], "://") {
 				break scan
 			}
-			if colon < 0 {
+			if dotted = end >= 0; colon < 0 {
 				colon = i
 			}
+		case '.':
+			dotted = end >= 0
 		case '@':
-			end = i
+			end, dotted = i, false
 		case '/', '?', '#', ',':
 			// These end the host, unless they stand in a password that nobody escaped.
-			if colon < 0 || end >= 0 || s[from] == '[' || digit.skip(s, colon+1) == i && i > colon+1 {
+			if colon < 0 || dotted || s[from] == '[' || digit.skip(s, colon+1) == i && i > colon+1 {
 				break scan
 			}
 		}

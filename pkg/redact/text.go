@@ -84,7 +84,9 @@ func (r *Redactor) findSecrets(s string) (found []finding) {
 				found = append(found, f)
 			}
 			if f.to > at {
-				at, state = f.to-1, 0
+				if at, state = f.to-1, 0; byteAt(s, f.to) == '@' {
+					at++ // A password and its host are no e-mail address.
+				}
 				break
 			}
 		}

@@ -27,7 +27,7 @@ var secrets = []string{
 	"jwt «eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln-_x».",
 	"a\n«-----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END RSA PRIVATE KEY-----»\nb",
 	"«-----BEGIN OPENSSH PRIVATE KEY-----\nb3Bl, and no end»",
-	"postgres://app:«p@ss/word»@db.example.com:5432/x", "redis://:«pw»@h", "mysql://u:«a/b#c»@h/db", "https://«" + random + "»@github.com/o/r",
+	"postgres://app:«p@ss/word»@db.example.com:5432/x", "redis://:«pw»@h", "amqp://app:«pw»@mq.example.com/a", "mysql://u:«a/b#c»@h/db", "https://«" + random + "»@github.com/o/r",
 	"export DB_PASSWORD=«a&b,c» OTHER=1", "AWS_SECRET_ACCESS_KEY=«wJal/rXU+tn»", "STRIPE_KEY=«abc»", "MYSQL_PWD=«x»",
 	"GET /x?a=1&access_token=«abc»&b=2", "Server=h;Password=«pw»;Database=d",
 	`PASSWORD="«two words»" x`, `{'api_key': '«abc»', 'n': 1}`, `cut {\"secret\":\"«a\\\"b»\",`, `env["API_TOKEN"] = "«abc»"`,
@@ -125,11 +125,14 @@ func TestRepeatedCuesTakeLinearTime(t *testing.T) {
 	for _, unit := range []string{
 		"sk-", "eyJ-", "eyJ", "a@", "a.", "://", "://a:", "token:", "token=1,", "token=$(", "token=a(", "token:a.", "token={", `token="`, "--a", "--token-",
 		"4111 ", "-BEGIN ", "bearer ", " -u ", " -u [", " -u \"", "[", `\`, "***", " ", "key :", "tokens=[1,", "tokens:1/", "--token a(",
+		"://a:b@/", "://a:b@c,", "token=$A,", "token=1", "tokens=1.", "token:a,", "token: a,", "token={},", "token=true,", "cookie:a=b; ", "@a.", "@a-", "a.@",
 	} {
 		text := strings.Repeat(unit, 400_000/len(unit))
-		if once := r.Text(text); r.Text(once) != once {
-			t.Errorf("%q is masked again", unit)
-		}
+		t.Run(unit, func(t *testing.T) {
+			if once := r.Text(text); r.Text(once) != once {
+				t.Error("it is masked again")
+			}
+		})
 	}
 }
 
