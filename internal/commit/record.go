@@ -17,8 +17,10 @@ import (
 const (
 	recordVersion = 1
 	unlimited     = math.MaxInt32
-	chunkBytes    = events.MaxFrameBytes - 64<<10 // Leaves room for the rest of a record.
 )
+
+// chunkBytes leaves room for the rest of a record. The simulation makes it small.
+var chunkBytes = events.MaxFrameBytes - 64<<10
 
 // Record is one link of a partition's chain.
 type Record struct {

@@ -199,16 +199,20 @@ func (o *owner) fold(ctx context.Context) (frames int, err error) {
 		o.saved.bytes += len(m.Data) + messageBytes
 		o.next++
 	}
-	if broke := o.taken.broke; broke != nil {
-		o.log.Error("the log does not go on from where this partition stopped; events may be lost", "break", broke)
-		o.in.config.Broke(broke)
-		if o.saved.due = true; broke.Rewound {
-			o.asm.Rewind(broke.Resume.Seq)
-			o.chain.Rewind(broke.Resume)
-		}
+	broke := o.taken.broke
+	if broke != nil && broke.Rewound {
+		o.asm.Rewind(broke.Resume.Seq)
+		o.chain.Rewind(broke.Resume)
 	}
 	o.cursor = o.taken.upTo
-	o.asm.Skip(o.cursor.Seq)
+	if o.asm.Skip(o.cursor.Seq); broke != nil {
+		// The commit comes first. To a stale owner, whom it fences off, ordinary trimming looks like a break.
+		if err := o.commit(ctx, true); err != nil {
+			return frames, err
+		}
+		o.log.Error("the log does not go on from where this partition stopped; events may be lost", "break", broke)
+		o.in.config.Broke(broke)
+	}
 	if o.taken.now != 0 && !o.asm.Congested() {
 		o.asm.Advance(o.taken.now)
 	}

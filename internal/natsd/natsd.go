@@ -3,6 +3,8 @@ package natsd
 
 import (
 	"cmp"
+	"context"
+	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -10,6 +12,8 @@ import (
 	"math"
 	"net"
 	"strconv"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -28,8 +32,19 @@ type Config struct {
 	Log        *slog.Logger // Nil is silent.
 }
 
-// Server is a running server.
-type Server struct{ *server.Server }
+// Server is a running server. It is restarted after a failed write, and keeps its address.
+type Server struct {
+	config  Config
+	options server.Options
+	current atomic.Pointer[server.Server]
+	addr    net.Addr
+	url     string
+
+	alarm    chan struct{} // The server has logged an error.
+	stop     context.CancelFunc
+	watching sync.WaitGroup
+	key      string // The token of this package's own client.
+}
 
 // Start returns once the server takes connections.
 func Start(cfg Config) (*Server, error) {
@@ -38,62 +53,86 @@ func Start(cfg Config) (*Server, error) {
 	if err != nil || portErr != nil {
 		return nil, fmt.Errorf("NATS address %q must be host:port", cfg.Listen)
 	}
-	options := &server.Options{
+	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
+	s := &Server{config: cfg, alarm: make(chan struct{}, 1), key: rand.Text()}
+	s.options = server.Options{
 		ServerName: "spanloom", Host: host, Port: cmp.Or(port, server.RANDOM_PORT), TLSConfig: cfg.TLS, NoSigs: true,
 		JetStream: true, StoreDir: cfg.Dir, SyncInterval: time.Second, SyncAlways: cfg.SyncAlways,
 		// The streams have their own caps. The server's would follow the free disk, and refuse a restart when that has shrunk.
 		JetStreamMaxStore: math.MaxInt64 / 2, JetStreamMaxMemory: 64 << 20,
 	}
-	if cfg.Admit != nil {
-		options.CustomClientAuthentication = admitter(cfg.Admit)
+	if err := s.start(); err != nil {
+		return nil, err
 	}
-	s, err := server.NewServer(options)
+	s.addr, s.url = s.current.Load().Addr(), s.current.Load().ClientURL()
+	s.options.Port = s.addr.(*net.TCPAddr).Port
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.watching.Go(func() { s.watch(ctx) })
+	return s, nil
+}
+
+func (s *Server) start() error {
+	options, door := s.options.Clone(), &door{admit: s.config.Admit, key: s.key, accounts: map[string]*server.Account{}}
+	if door.admit != nil {
+		options.CustomClientAuthentication = door
+	}
+	inner, err := server.NewServer(options)
 	if err != nil {
-		return nil, fmt.Errorf("embedded NATS: %w", err)
+		return fmt.Errorf("embedded NATS: %w", err)
 	}
-	log := &logger{Logger: cmp.Or(cfg.Log, slog.New(slog.DiscardHandler)), fatal: make(chan string, 1)}
-	s.SetLogger(log, false, false)
-	s.Start()
+	door.server = inner
+	log := &logger{Logger: s.config.Log, fatal: make(chan string, 1), alarm: s.alarm}
+	inner.SetLogger(log, false, false)
+	inner.Start()
 	select {
 	case reason := <-log.fatal:
 		err = errors.New(reason)
 	default:
-		if !s.ReadyForConnections(time.Minute) {
+		if !inner.ReadyForConnections(time.Minute) {
 			err = errors.New("not ready after a minute")
 		}
 	}
 	if err != nil {
-		s.Shutdown()
-		return nil, fmt.Errorf("embedded NATS: %w", err)
+		inner.Shutdown()
+		return fmt.Errorf("embedded NATS: %w", err)
 	}
-	return &Server{s}, nil
+	s.current.Store(inner)
+	return nil
+}
+
+// Addr returns where the server listens.
+func (s *Server) Addr() net.Addr { return s.addr }
+
+// ClientURL returns the URL for clients.
+func (s *Server) ClientURL() string { return s.url }
+
+// InProcessConn connects without a socket. It is for nats.InProcessServer.
+func (s *Server) InProcessConn() (net.Conn, error) {
+	inner := s.current.Load()
+	if !inner.Running() {
+		return nil, errors.New("the embedded server is not running")
+	}
+	return inner.InProcessConn()
 }
 
 // Stop returns once the server has closed its files.
 func (s *Server) Stop() {
-	s.Shutdown()
-	s.WaitForShutdown()
+	s.stop()
+	s.watching.Wait()
+	s.shutDown()
 }
 
-// Access lists the subjects that a client may use.
-type Access struct{ Publish, Subscribe []string }
-
-type admitter func(token string) *Access
-
-func (admit admitter) Check(client server.ClientAuthentication) bool {
-	access := admit(client.GetOpts().Token)
-	if access != nil {
-		client.RegisterUser(&server.User{Permissions: &server.Permissions{
-			Publish: &server.SubjectPermission{Allow: access.Publish}, Subscribe: &server.SubjectPermission{Allow: access.Subscribe},
-		}})
-	}
-	return access != nil
+func (s *Server) shutDown() {
+	s.current.Load().Shutdown()
+	s.current.Load().WaitForShutdown()
 }
 
 // logger passes on the server's warnings, and keeps it from ending the process.
 type logger struct {
 	*slog.Logger
 	fatal chan string
+	alarm chan<- struct{}
 }
 
 func (l *logger) Noticef(string, ...any) {}
@@ -106,6 +145,10 @@ func (l *logger) Warnf(format string, args ...any) {
 
 func (l *logger) Errorf(format string, args ...any) {
 	l.Error("nats: " + fmt.Sprintf(format, args...))
+	select {
+	case l.alarm <- struct{}{}:
+	default:
+	}
 }
 
 func (l *logger) Fatalf(format string, args ...any) {

@@ -44,10 +44,19 @@ type Trimmer struct {
 	Log     *slog.Logger
 }
 
-// Run trims until ctx ends.
+// Run trims until ctx ends, and makes anew any stream that has gone.
 func (t *Trimmer) Run(ctx context.Context) {
 	backoff := retry.Backoff{Max: checkEvery, Log: t.Log, What: "retention"}
-	for backoff.Do(ctx, func() error { return t.trim(ctx) }) == nil {
+	var layout bus.Layout
+	_ = backoff.Do(ctx, func() (err error) { layout, err = t.Bus.Layout(ctx); return err })
+	round := func() error {
+		err := t.trim(ctx)
+		if errors.Is(err, bus.ErrNoLog) { // The server may have lost its disk. Agents need a log all the same.
+			err = errors.Join(err, t.Bus.Setup(ctx, layout))
+		}
+		return err
+	}
+	for backoff.Do(ctx, round) == nil {
 		select {
 		case <-ctx.Done():
 			return
@@ -84,8 +93,8 @@ func plan(ctx context.Context, stream bus.Stream, limits Limits, goal *uint64) (
 		return 0, err
 	}
 	state := &info.State
-	if info.Config.MaxBytes > 0 {
-		limits.Bytes = info.Config.MaxBytes
+	if info.Config.MaxBytes > 0 { // Less a frame, or a small log could refuse a large one and never be trimmed.
+		limits.Bytes = max(info.Config.MaxBytes-events.MaxFrameBytes, 1)
 	}
 	*goal = max(overCap(state, state.Bytes, limits.Bytes), overCap(state, state.NumSubjects, int64(limits.Subjects)))
 	// The slack makes it a trim every so often, rather than one for each message that comes of age.

@@ -17,6 +17,10 @@ const (
 	probeTimeout = time.Second
 	stallProbes  = 6 // A consumer that owes a message for this many probes is taken for dead.
 	pullBytes    = 8 << 20
+	// A replica may be ahead of the leader for a moment, and one that has just woken may think it leads.
+	replicaDoubt = 2 * time.Second
+	// A filtered reader passes over others' messages all the time. It checks for a gap only after so many.
+	longJump = 1024
 )
 
 // Break says that a stream does not go on from where a reader stopped.
@@ -42,6 +46,11 @@ func (s Stream) Check(ctx context.Context, at Position) error {
 		return nil
 	}
 	info, err := s.Info(ctx)
+	if err == nil && info.State.LastSeq < at.Seq && info.Config.Replicas > 1 {
+		if err = sleep(ctx, replicaDoubt); err == nil {
+			info, err = s.Info(ctx)
+		}
+	}
 	if err != nil {
 		return err
 	}
@@ -139,6 +148,53 @@ func (s Stream) Follow(ctx context.Context, after Position, r Reader) error {
 	}
 }
 
+// Poll is Follow for a client that may not make consumers, and for at most one
+// subject. A message comes a moment later, and costs the server more.
+func (s Stream) Poll(ctx context.Context, at Position, r Reader) error {
+	subject := ">"
+	if len(r.Subjects) > 1 {
+		return errors.New("poll: more than one subject")
+	} else if len(r.Subjects) == 1 {
+		subject = r.Subjects[0]
+	}
+	for {
+		if err := s.Check(ctx, at); err != nil {
+			return err
+		}
+		info, err := s.Info(ctx)
+		if err != nil {
+			return err
+		}
+		if end := endOf(info); end.Seq > at.Seq {
+			if err := s.Scan(ctx, subject, at.Seq+1, end.Seq, r.Message); err != nil {
+				return err
+			}
+			at = end
+		}
+		if r.CaughtUp != nil {
+			err = r.CaughtUp(at, events.At(info.TimeStamp))
+		}
+		if err == nil {
+			err = sleep(ctx, probeEvery)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func endOf(info *jetstream.StreamInfo) Position {
+	return Position{info.State.LastSeq, events.At(info.State.LastTime)}
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err()
+}
+
 type follower struct {
 	Stream
 	Reader
@@ -150,6 +206,9 @@ type follower struct {
 
 	probed  uint64 // delivered, at the last probe.
 	stalled int
+	// What the last probe that found nothing owed took for the stream's end, and the time.
+	end   Position
+	endAt events.Time
 }
 
 func (f *follower) deliver(ctx context.Context, m jetstream.Msg) error {
@@ -163,12 +222,13 @@ func (f *follower) deliver(ctx context.Context, m jetstream.Msg) error {
 	if f.delivered++; meta.Sequence.Consumer != f.delivered {
 		return errors.New("a delivery was lost")
 	}
-	if len(f.Subjects) == 0 && meta.Sequence.Stream != f.at.Seq+1 {
+	next := Position{meta.Sequence.Stream, events.At(meta.Timestamp)}
+	if jump := next.Seq - f.at.Seq; jump != 1 && (len(f.Subjects) == 0 || jump > longJump || next.Time.Sub(f.at.Time) > time.Second) {
 		if err := f.Check(ctx, f.at); err != nil {
 			return err
 		}
 	}
-	f.at = Position{meta.Sequence.Stream, events.At(meta.Timestamp)}
+	f.at = next
 	return f.Message(Message{f.at, m.Subject(), m.Data()})
 }
 
@@ -209,13 +269,19 @@ func (f *follower) probe(ctx context.Context) error {
 		}
 		return nil
 	}
-	if f.stalled = 0; info.State.LastSeq > at.Seq {
-		f.at = Position{info.State.LastSeq, events.At(info.State.LastTime)}
+	end, now := endOf(info), events.At(info.TimeStamp)
+	if f.stalled = 0; end.Seq > at.Seq {
+		// A deposed leader may have said that nothing is owed, so it takes two probes to pass over anything.
+		end, now, f.end, f.endAt = f.end, f.endAt, end, now
+		if end.Seq < at.Seq || now == 0 {
+			return nil
+		}
+		f.at = end
 	}
 	if f.CaughtUp == nil {
 		return nil
 	}
-	return f.CaughtUp(f.at, events.At(info.TimeStamp))
+	return f.CaughtUp(f.at, now)
 }
 
 // owed reports whether the reader's subjects have a message after seq.

@@ -43,37 +43,58 @@ func (e *MisfitError) Error() string {
 // Setup makes the pipeline's streams where they are missing. It never changes
 // one that exists: if that does not fit, it returns a *MisfitError.
 func (b *Bus) Setup(ctx context.Context, layout Layout) error {
-	log, err := b.Events().Info(ctx)
+	has, err := b.Layout(ctx)
 	if limit := b.Conn.MaxPayload(); limit > 0 && limit < 1<<20 {
 		return &MisfitError{b.Events().Name, "a server with max_payload", limit, 1 << 20}
 	}
-	if err == nil { // The log decides what was left open.
-		partitions, _ := strconv.Atoi(log.Config.Metadata[partitionsKey])
-		layout = Layout{
-			cmp.Or(layout.Partitions, partitions), cmp.Or(layout.Replicas, log.Config.Replicas), cmp.Or(layout.LogBytes, log.Config.MaxBytes),
-		}
-	} else if !errors.Is(err, ErrNoLog) {
+	if err != nil && !errors.Is(err, ErrNoLog) {
 		return err
 	}
-	if layout.Replicas == 0 && b.Conn.ConnectedClusterName() != "" {
-		layout.Replicas = 3
+	replicas := 1
+	if b.Conn.ConnectedClusterName() != "" {
+		replicas = 3
 	}
-	layout = Layout{cmp.Or(layout.Partitions, DefaultPartitions), max(layout.Replicas, 1), cmp.Or(layout.LogBytes, DefaultLogBytes)}
+	layout = Layout{
+		cmp.Or(layout.Partitions, has.Partitions, DefaultPartitions),
+		cmp.Or(layout.Replicas, has.Replicas, replicas),
+		cmp.Or(layout.LogBytes, has.LogBytes, DefaultLogBytes),
+	}
 	for _, want := range b.streams(layout) {
 		want.Replicas, want.AllowDirect = layout.Replicas, true
-		stream, err := b.JS.Stream(ctx, want.Name)
-		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			stream, err = b.JS.CreateStream(ctx, want)
-		}
-		if err != nil {
-			return fmt.Errorf("set up stream %s: %w", want.Name, err)
-		}
-		if err := fits(&stream.CachedInfo().Config, &want); err != nil {
+		if err := b.ensure(ctx, &want); err != nil {
 			return err
 		}
 	}
 	b.partitions.Store(int64(layout.Partitions))
 	return nil
+}
+
+// ensure returns nil once the stream exists, fits, and has a leader.
+func (b *Bus) ensure(ctx context.Context, want *jetstream.StreamConfig) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout) // Requests go unanswered during an election.
+	defer cancel()
+	_, err := b.JS.Stream(ctx, want.Name)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		_, err = b.JS.CreateStream(ctx, *want)
+	}
+	if err != nil {
+		return fmt.Errorf("set up stream %s: %w", want.Name, err)
+	}
+	info, err := Stream{b, want.Name}.Info(ctx)
+	if err != nil {
+		return err
+	}
+	return fits(&info.Config, want)
+}
+
+// Layout returns what the log was made with.
+func (b *Bus) Layout(ctx context.Context) (Layout, error) {
+	info, err := b.Events().Info(ctx)
+	if err != nil {
+		return Layout{}, err
+	}
+	partitions, _ := strconv.Atoi(info.Config.Metadata[partitionsKey]) // None, unless an assembler made it.
+	return Layout{partitions, info.Config.Replicas, max(info.Config.MaxBytes, 0)}, nil
 }
 
 // No stream that holds events or results expires them by itself: the server
@@ -98,7 +119,7 @@ func (b *Bus) streams(layout Layout) []jetstream.StreamConfig {
 	}, {
 		Name: b.Members().Name, Description: "Heartbeats of assemblers",
 		Subjects: []string{b.Subject("members", "*")},
-		MaxMsgs:  1000, MaxMsgsPerSubject: 1,
+		MaxAge:   time.Minute, MaxMsgsPerSubject: 1,
 	}, {
 		Name: b.Notes().Name, Description: "What must outlive retention: a last value for each subject",
 		Subjects:          []string{b.Subject("notes", ">")},
@@ -153,14 +174,13 @@ func (b *Bus) Partitions(ctx context.Context) (int, error) {
 	if n := b.partitions.Load(); n > 0 {
 		return int(n), nil
 	}
-	info, err := b.Events().Info(ctx)
+	layout, err := b.Layout(ctx)
 	if err != nil {
 		return 0, err
 	}
-	n, err := strconv.Atoi(info.Config.Metadata[partitionsKey])
-	if err != nil || n < 1 {
-		return 0, fmt.Errorf("stream %s was not made by an assembler", info.Config.Name)
+	if layout.Partitions < 1 {
+		return 0, fmt.Errorf("stream %s was not made by an assembler", b.Events().Name)
 	}
-	b.partitions.Store(int64(n))
-	return n, nil
+	b.partitions.Store(int64(layout.Partitions))
+	return layout.Partitions, nil
 }

@@ -67,6 +67,8 @@ func (b *Bus) Notes() Stream { return Stream{b, b.StreamName("NOTES")} }
 
 // Info returns the stream's settings and state, from its leader.
 func (s Stream) Info(ctx context.Context) (*jetstream.StreamInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout) // The client's default yields to any deadline, however far.
+	defer cancel()
 	stream, err := s.bus.JS.Stream(ctx, s.Name)
 	if err != nil {
 		return nil, fmt.Errorf("stream %s: %w", s.Name, explain(err))
