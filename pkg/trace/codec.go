@@ -3,6 +3,7 @@ package trace
 import (
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/spanloom/spanloom/internal/wire"
 	"github.com/spanloom/spanloom/pkg/events"
@@ -195,7 +196,10 @@ func (s *Span) fields(c *wire.Codec, source **events.Source) {
 	wire.Int(c, &s.Type)
 	c.String(&s.Name)
 	wire.Int(c, &s.Start)
-	duration := s.Duration()
+	var duration time.Duration
+	if !c.Reading() {
+		duration = s.Duration()
+	}
 	if wire.Int(c, &duration); c.Reading() {
 		s.End = s.Start.Add(duration)
 	}

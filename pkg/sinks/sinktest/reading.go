@@ -26,6 +26,13 @@ func returnsWhatWasWritten(f *fixture) {
 	f.expect(0, sinks.Query{Session: "unknown"})
 }
 
+func holdsASpanThatTookNoTime(f *fixture) {
+	r := kept(1)[0]
+	r.Spans[3].End = r.Spans[3].Start
+	f.write(r)
+	f.checkAll()
+}
+
 func sortsSpansByStart(f *fixture) {
 	r := kept(1)[0]
 	slices.Reverse(r.Spans)

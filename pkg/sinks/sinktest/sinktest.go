@@ -26,6 +26,7 @@ func Run(t *testing.T, create func(*testing.T) Opener) {
 		run  func(*fixture)
 	}{
 		{"ReturnsWhatWasWritten", returnsWhatWasWritten},
+		{"HoldsASpanThatTookNoTime", holdsASpanThatTookNoTime},
 		{"SortsSpansByStart", sortsSpansByStart},
 		{"AnswersEveryQuery", answersEveryQuery},
 		{"PagesThroughEqualTimes", pagesThroughEqualTimes},
