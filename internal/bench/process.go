@@ -1,0 +1,143 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/procfs"
+)
+
+const (
+	// Patience bounds every wait.
+	Patience = 5 * time.Minute
+	// A poll costs the process that answers it, so polls are no more frequent than this.
+	pollEvery = 50 * time.Millisecond
+)
+
+// Command returns a program that inherits no SPANLOOM_ or OTEL_ setting, and is killed when ctx ends.
+func Command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "SPANLOOM_") || strings.HasPrefix(v, "OTEL_")
+	})
+	return cmd
+}
+
+// Process is a running server.
+type Process struct {
+	cmd    *exec.Cmd
+	log    string
+	exited chan struct{}
+}
+
+// Start runs cmd with its output in a file in dir.
+func Start(cmd *exec.Cmd, dir string) (*Process, error) {
+	log, err := os.CreateTemp(dir, "*.log")
+	if err != nil {
+		return nil, err
+	}
+	defer log.Close()
+	cmd.Stdout, cmd.Stderr = log, log
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	p := &Process{cmd, log.Name(), make(chan struct{})}
+	go func() {
+		defer close(p.exited)
+		_ = cmd.Wait()
+	}()
+	return p, nil
+}
+
+// Kill is kill -9, and returns once the process is gone.
+func (p *Process) Kill() { p.end(os.Kill) }
+
+// Stop sends SIGTERM, and returns once the process is gone.
+func (p *Process) Stop() { p.end(syscall.SIGTERM) }
+
+func (p *Process) end(signal os.Signal) {
+	_ = p.cmd.Process.Signal(signal) // It may have exited.
+	<-p.exited
+}
+
+// Await polls check until it returns nil. It gives up if the process exits.
+func (p *Process) Await(ctx context.Context, check func() error) error {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	for {
+		err := check()
+		if err == nil {
+			return nil
+		}
+		select {
+		case <-time.After(pollEvery):
+			continue
+		case <-ctx.Done():
+			err = errors.Join(err, ctx.Err())
+		case <-p.exited:
+			err = errors.New(p.cmd.ProcessState.String())
+		}
+		log, _ := os.ReadFile(p.log)
+		return fmt.Errorf("%s: %w\n%s", filepath.Base(p.cmd.Path), err, log[max(len(log)-2000, 0):])
+	}
+}
+
+// Usage is what processes have used since they started.
+type Usage struct {
+	CPU          time.Duration // User and system, in ticks of 10 ms.
+	Memory, Peak float64       // Resident bytes.
+}
+
+// Used returns the sum for some processes.
+func Used(processes ...*Process) (u Usage, err error) {
+	for _, p := range processes {
+		proc, err := procfs.NewProc(p.cmd.Process.Pid)
+		if err != nil {
+			return u, err
+		}
+		stat, statErr := proc.Stat()
+		status, err := proc.NewStatus()
+		if err = errors.Join(statErr, err); err != nil {
+			return u, err
+		}
+		u.CPU += time.Duration(stat.CPUTime() * float64(time.Second))
+		u.Memory, u.Peak = u.Memory+float64(status.VmRSS), u.Peak+float64(status.VmHWM)
+	}
+	return u, nil
+}
+
+// Addresses returns n different loopback addresses that nothing listens on.
+func Addresses(n int) (list []string, err error) {
+	for range n {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer l.Close()
+		list = append(list, l.Addr().String())
+	}
+	return list, nil
+}
+
+// DiskUse returns the size of the files under dir.
+func DiskUse(dir string) (bytes float64) {
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			if info, err := entry.Info(); err == nil { // Retention may have just removed it.
+				bytes += float64(info.Size())
+			}
+		}
+		return nil
+	})
+	return bytes
+}

@@ -1,0 +1,97 @@
+// Bench measures the built programs on seeded workloads, and prints Markdown.
+// A figure is printed only if the pipeline's output was right. It needs Linux,
+// and keeps its data under TMPDIR, which should be on a real disk.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spanloom/spanloom/internal/bench"
+)
+
+const usage = `usage: bench [flags] [measurement...]
+
+  throughput  CPU a span, rate and memory on each of -workloads (the default)
+`
+
+// lab is the settings of one invocation.
+type lab struct {
+	out       io.Writer
+	bin       string
+	seed      uint64
+	turns     int
+	runs      int
+	workloads string
+	store     string
+	export    bool
+	half      bool
+	profile   string
+	soakFor   time.Duration
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx, os.Args[1:], os.Stdout)
+	if stop(); err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, args []string, out io.Writer) error {
+	l := &lab{out: out}
+	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
+	flags.StringVar(&l.bin, "bin", "bin", "the `folder` of the built programs")
+	flags.Uint64Var(&l.seed, "seed", 1, "of the workloads")
+	flags.IntVar(&l.turns, "turns", 0, "in place of each measurement's own number")
+	flags.IntVar(&l.runs, "runs", 3, "of which the median counts")
+	flags.StringVar(&l.workloads, "workloads", "burst,fleet", "some of burst, fleet, keep-all, content and open")
+	flags.StringVar(&l.store, "store", "", "the `URL` of an empty store, or none (default: SQLite)")
+	flags.BoolVar(&l.export, "export", false, "export by OTLP; with -store none, do only that")
+	flags.BoolVar(&l.half, "half", false, "also measure at half the highest rate")
+	flags.StringVar(&l.profile, "profile", "", "write the service's CPU profile, from one more run of one workload, to this `file`")
+	flags.Usage = func() {
+		fmt.Fprintln(flags.Output(), usage)
+		flags.PrintDefaults()
+	}
+	if err := flags.Parse(args); err != nil {
+		return err
+	}
+	if l.runs < 1 || l.turns < 0 {
+		return errors.New("-runs and -turns must be at least 1")
+	}
+	if l.profile != "" && strings.Contains(l.workloads, ",") {
+		return errors.New("-profile takes one workload, as in -workloads fleet")
+	}
+	measurements := map[string]func(context.Context) error{
+		"throughput": l.throughput,
+	}
+	names := flags.Args()
+	if len(names) == 0 {
+		names = []string{"throughput"}
+	}
+	for _, name := range names {
+		if measurements[name] == nil {
+			return fmt.Errorf("no measurement is named %q, and flags come first\n\n%s", name, usage)
+		}
+	}
+	for _, name := range names {
+		if err := measurements[name](ctx); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (l *lab) options(shape bench.Shape) bench.Options {
+	return bench.Options{Bin: l.bin, SampleRate: shape.SampleRate, Store: l.store}
+}
