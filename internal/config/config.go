@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
@@ -129,11 +130,15 @@ var (
 	wrongType = regexp.MustCompile("cannot unmarshal !!(\\w+)( `.*`)? into (\\S+)")
 	preamble  = regexp.MustCompile(`^yaml: (unmarshal errors:\n\s*)?`)
 	variable  = regexp.MustCompile(`\$\{\w+\}`)
+	hints     = strings.NewReplacer(
+		"found character that cannot start any token", "a tab, ` or @ begins a line or a value: indent with spaces, and leave out Markdown's fences",
+		"mapping values are not allowed in this context", "a key stands where a value should: check its indentation, and that the line before has a plain space after its colon",
+	)
 )
 
 // plain rewrites the YAML library's errors for people who do not know our Go types.
 func plain(err error) string {
-	text := preamble.ReplaceAllString(err.Error(), "")
+	text := hints.Replace(preamble.ReplaceAllString(err.Error(), ""))
 	text = unknownKey.ReplaceAllString(text, `unknown key "$1"`)
 	return wrongType.ReplaceAllString(text, "a value of type $1 stands where $3 is expected")
 }

@@ -57,7 +57,7 @@ func TestMistakesAreRefusedWithTheirLine(t *testing.T) {
 		"limits:\n  memory: 512":                                   "line 2: 512 B is too small",
 		"exporters:\n  - name: a":                                  `line 2: an exporter needs either`,
 		"store: a\n---\nstore: b":                                  "line 2: a second document",
-		"sampling:\n\trate: 1":                                     "line 2",
+		"sampling:\n\trate: 1":                                     "line 2: a tab",
 	} {
 		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
