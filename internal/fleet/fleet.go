@@ -78,6 +78,9 @@ func New(ctx context.Context, cfg Config) (*Instance, error) {
 // SetSampler changes the rules for the traces that close from now on.
 func (in *Instance) SetSampler(s *sampling.Sampler) { in.sampler.Store(s) }
 
+// Sampler returns the rules in force.
+func (in *Instance) Sampler() *sampling.Sampler { return in.sampler.Load() }
+
 // Release asks this instance's partitions to stop needing what lies before the floors.
 func (in *Instance) Release(floors Floors) { in.floors.Store(&floors) }
 
