@@ -20,7 +20,11 @@ func Postgres() (*Server, error) {
 	if len(installed) == 0 {
 		return nil, errors.New("PostgreSQL is not installed: initdb is neither in PATH nor under /usr/lib/postgresql")
 	}
-	bin := filepath.Dir(installed[len(installed)-1])
+	initdb, err := filepath.EvalSymlinks(installed[len(installed)-1]) // The other programs lie beside the real one.
+	if err != nil {
+		return nil, err
+	}
+	bin := filepath.Dir(initdb)
 	return launch("postgres://spanloom@", func(s *Server) error {
 		attributes, err := unprivileged(s.dir)
 		if err != nil {
@@ -31,7 +35,7 @@ func Postgres() (*Server, error) {
 			cmd.Dir, cmd.SysProcAttr = s.dir, attributes
 			return cmd
 		}
-		s.quit = os.Interrupt
+		s.Bin, s.quit = bin, os.Interrupt
 		s.command = func() *exec.Cmd { return command("postgres", "-h", "127.0.0.1", "-p", s.port, "-k", "") }
 		s.prepare = func(ctx context.Context, database string) error {
 			conn, err := pgx.Connect(ctx, s.url("postgres"))

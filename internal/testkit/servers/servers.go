@@ -23,6 +23,8 @@ import (
 
 // Server is a database server that this process started.
 type Server struct {
+	Bin string // The folder of PostgreSQL's programs.
+
 	dir, port string
 	scheme    string
 	command   func() *exec.Cmd

@@ -72,10 +72,20 @@ func (s *Store) prepare(ctx context.Context, t *trace.Trace) (*turn, error) {
 
 // projection leaves out what a reader does not need.
 func projection(spans bool) bson.M {
+	fields := bson.M{"version": 1, "summary": 1, "summary_bytes": 1, "spans_bytes": 1}
 	if spans {
-		return bson.M{"terms": 0}
+		fields["spans"] = 1
 	}
-	return bson.M{"terms": 0, "spans": 0}
+	return fields
+}
+
+// wholeRow returns the stored form of a document that needs no chunks. It spares scans the cost of reflection.
+func wholeRow(raw bson.Raw, spans bool) (row core.Row, ok bool) {
+	_, row.Summary, ok = raw.Lookup("summary").BinaryOK()
+	if ok && spans {
+		_, row.Spans, ok = raw.Lookup("spans").BinaryOK()
+	}
+	return core.Row{Summary: slices.Clone(row.Summary), Spans: slices.Clone(row.Spans)}, ok
 }
 
 // row returns a document's stored form. Its chunks may have gone since it was

@@ -118,17 +118,24 @@ func (s *Store) Close() error {
 
 // each decodes and visits the documents that a query finds.
 func each[T any](ctx context.Context, c *mongo.Collection, filter any, opts *options.FindOptionsBuilder, visit func(*T) error) error {
+	return eachRaw(ctx, c, filter, opts, func(raw bson.Raw) error {
+		var document T
+		if err := bson.Unmarshal(raw, &document); err != nil {
+			return err
+		}
+		return visit(&document)
+	})
+}
+
+// eachRaw visits the documents that a query finds. Each is valid only during its visit.
+func eachRaw(ctx context.Context, c *mongo.Collection, filter any, opts *options.FindOptionsBuilder, visit func(bson.Raw) error) error {
 	cursor, err := c.Find(ctx, filter, opts)
 	if err != nil {
 		return err
 	}
 	defer cursor.Close(ctx)
 	for cursor.Next(ctx) {
-		var document T
-		if err := cursor.Decode(&document); err != nil {
-			return err
-		}
-		if err := visit(&document); err != nil {
+		if err := visit(cursor.Current); err != nil {
 			return err
 		}
 	}

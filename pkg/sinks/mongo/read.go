@@ -47,8 +47,15 @@ func selection(f *core.Filter) (query bson.M, index bson.D) {
 
 // offerAll offers the turns that a query finds.
 func (s *Store) offerAll(ctx context.Context, query bson.M, opts *options.FindOptionsBuilder, spans bool, offer func(core.Row) error) error {
-	return each(ctx, s.turns, query, opts.SetProjection(projection(spans)), func(d *turn) error {
-		row, err := s.row(ctx, d, spans)
+	return eachRaw(ctx, s.turns, query, opts.SetProjection(projection(spans)), func(raw bson.Raw) error {
+		if row, ok := wholeRow(raw, spans); ok {
+			return offer(row)
+		}
+		var d turn
+		if err := bson.Unmarshal(raw, &d); err != nil {
+			return err
+		}
+		row, err := s.row(ctx, &d, spans)
 		if err != nil || len(row.Summary) == 0 {
 			return err
 		}

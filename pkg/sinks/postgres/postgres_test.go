@@ -5,6 +5,8 @@ package postgres_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -36,6 +38,7 @@ func TestServicesPostgres(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { test(open(t, server.Database(t))) })
 	}
+	t.Run("DumpRestoresWhole", func(t *testing.T) { dumpRestoresWhole(t, server) })
 	t.Run("Outage", func(t *testing.T) { sinktest.RunOutage(t, create(t), server.Stop, server.Resume) })
 }
 
@@ -153,4 +156,19 @@ func newerSchemaIsRefused(d *database) {
 	if _, err := postgres.Open(d.Context(), d.url); err == nil || !strings.Contains(err.Error(), "version 999") {
 		d.Errorf("got error %v", err)
 	}
+}
+
+func dumpRestoresWhole(t *testing.T, server *servers.Server) {
+	d, url, dump := open(t, server.Database(t)), server.Database(t), filepath.Join(t.TempDir(), "backup.dump")
+	results := (&sinktest.Generator{Rate: 1, Gap: 6 * time.Hour}).Batch(10)
+	testkit.Must(t, d.store.Write(t.Context(), results[:9]))
+	for _, args := range [][]string{{"pg_dump", "--format=custom", "--file=" + dump, d.url}, {"pg_restore", "--dbname=" + url, dump}} {
+		if output, err := exec.Command(filepath.Join(server.Bin, args[0]), args[1:]...).CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", args[0], err, output)
+		}
+	}
+	restored := open(t, url)
+	restored.expect("SELECT count(*) FROM spans", 9*sinktest.SpansPerTurn)
+	testkit.Must(t, restored.store.Write(t.Context(), results))
+	restored.expect("SELECT count(*), max(revision) FROM turns", 10, 1)
 }

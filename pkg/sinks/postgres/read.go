@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
+	"strconv"
 
 	"github.com/jackc/pgx/v5"
 
@@ -104,7 +105,8 @@ const (
 	amongListed = `
 		SELECT %[1]s FROM (SELECT * FROM spanloom_turns WHERE %[3]s OFFSET 0) listed
 		WHERE %[2]s ORDER BY at DESC, trace_id DESC`
-	newestRows = "3000"
+	// Without statistics the planner would rather sort a whole day than walk its index.
+	inOrder = byIndex + "; SET LOCAL enable_sort = off"
 )
 
 // Find implements sinks.Reader.
@@ -116,12 +118,18 @@ func (s *Store) Find(ctx context.Context, q sinks.Query) (sinks.Page, error) {
 	sel := selectionOf(p.Filter)
 	sel.period += " AND (at, trace_id) < (@at, @id)"
 	sel.args["at"], sel.args["id"] = int64(p.Below.When), p.Below.ID.String()
-	err = s.transact(ctx, byIndex, func(tx pgx.Tx) error {
+	err = s.transact(ctx, inOrder, func(tx pgx.Tx) error {
 		if sel.narrowed == "true" {
 			return fill(ctx, tx, p, amongNewest, &sel, "ALL")
 		}
-		if err := fill(ctx, tx, p, amongNewest, &sel, newestRows); err != nil {
-			return err
+		// It looks further back for as long as that fills the page at a good pace.
+		for rows, size := 1000, p.Missing(); !p.Rare && p.Missing() > 0; rows *= 8 {
+			before := p.Missing()
+			if err := fill(ctx, tx, p, amongNewest, &sel, strconv.Itoa(rows)); err != nil {
+				return err
+			} else if before-p.Missing() <= size/16 {
+				break
+			}
 		}
 		return fill(ctx, tx, p, amongListed, &sel, "")
 	})

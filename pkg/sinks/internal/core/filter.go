@@ -19,6 +19,7 @@ type Filter struct {
 	From, To events.Time // Of Summary.When, both included.
 	Traces   Prefix
 	Terms    []Term // A match has all of them. Those that tend to be rare come first.
+	Rare     bool   // It names an id or a session, so few turns are likely to have its terms.
 	InSpans  bool   // Rows must come with their spans.
 
 	query sinks.Query
@@ -64,6 +65,7 @@ func NewFilter(q sinks.Query) (*Filter, error) {
 		f.To = q.Until - 1
 	}
 	f.InSpans = q.SpanPrefix != "" || len(q.Attrs) > 0 || q.Text != ""
+	f.Rare = q.Session != "" || f.Traces.Digits >= TraceDigits || f.spans.Digits >= spanDigits
 	f.query.Text = strings.ToLower(q.Text)
 	f.clue, f.Terms = clueOf(f.query.Text), f.terms()
 	return f, nil

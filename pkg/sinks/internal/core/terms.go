@@ -39,8 +39,11 @@ const (
 	byAnything
 )
 
-// TraceDigits is the length of the shortest prefix of a trace id that is rare enough to need an index.
-const TraceDigits = 3
+// The shortest prefixes of ids, in hex digits, that are rare enough to need an index.
+const (
+	TraceDigits = 3
+	spanDigits  = 4
+)
 
 // prefixes are the lengths, in hex digits and longest first, at which the beginning of an id is a term.
 type prefixes []struct {
@@ -50,7 +53,7 @@ type prefixes []struct {
 
 var (
 	tracePrefixes = prefixes{{byLongTracePrefix, 6}, {byShortTracePrefix, TraceDigits}}
-	spanPrefixes  = prefixes{{byLongSpanPrefix, 8}, {byShortSpanPrefix, 4}}
+	spanPrefixes  = prefixes{{byLongSpanPrefix, 8}, {byShortSpanPrefix, spanDigits}}
 )
 
 func (ps prefixes) append(terms []Term, id []byte) []Term {
