@@ -34,14 +34,12 @@ type task struct {
 	seq uint64
 }
 
-func (e *Eraser) leave(ctx context.Context, t *task) error {
+func (e *Eraser) leave(ctx context.Context, t *task) (err error) {
 	t.id = cmp.Or(t.id, rand.Text())
 	data, _ := json.Marshal(t)
-	ack, err := e.Bus.JS.Publish(ctx, e.Bus.Subject("notes", "erasing", t.id), data)
-	if err != nil {
+	if t.seq, err = e.Bus.Put(ctx, e.Bus.Subject("notes", "erasing", t.id), data); err != nil {
 		return fmt.Errorf("note the erasure: %w", err)
 	}
-	t.seq = ack.Sequence
 	return nil
 }
 

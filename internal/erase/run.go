@@ -34,6 +34,9 @@ func (e *Eraser) Run(ctx context.Context, instance string) error {
 	backoff := retry.Backoff{Max: checkEvery, Log: e.Log, What: "finishing erasures"}
 	for backoff.Do(ctx, func() error {
 		_, err := e.applyTo(ctx, nil)
+		if _, away := e.Store(); away != nil { // Whoever opens the store reports that.
+			err = nil
+		}
 		return errors.Join(err, e.resume(ctx))
 	}) == nil {
 		select {

@@ -57,6 +57,8 @@ func (s *service) setUpStreams(ctx context.Context) (misfit error) {
 		err := s.bus.Setup(ctx, s.layout())
 		if _, ok := errors.AsType[*bus.MisfitError](err); ok {
 			misfit, err = err, nil
+		} else if err == nil { // Before anything is served.
+			_, err = s.bus.Tombstones(ctx)
 		}
 		return err
 	})
@@ -114,11 +116,12 @@ func access(names bus.Names, rights guard.Right) *natsd.Access {
 		a.Publish, a.Subscribe = append(a.Publish, names.In("*")), append(a.Subscribe, names.Subject("ack", ">"))
 	}
 	if rights&guard.Read != 0 {
-		log, notes := names.StreamName("EVENTS"), names.StreamName("NOTES") // A reader needs the tombstones too.
-		for _, api := range []string{"STREAM.INFO.%s", "STREAM.MSG.GET.%s", "DIRECT.GET.%s", "CONSUMER.CREATE.%s.>", "CONSUMER.MSG.NEXT.%s.*"} {
-			a.Publish = append(a.Publish, "$JS.API."+fmt.Sprintf(api, log))
+		// NOTES has the tombstones. A consumer could deliver to any subject, so a reader may make none.
+		for _, stream := range []string{"EVENTS", "NOTES"} {
+			for _, api := range []string{"STREAM.INFO.", "STREAM.MSG.GET.", "DIRECT.GET."} {
+				a.Publish = append(a.Publish, "$JS.API."+api+names.StreamName(stream))
+			}
 		}
-		a.Publish = append(a.Publish, "$JS.API.STREAM.MSG.GET."+notes, "$JS.API.DIRECT.GET."+notes)
 		a.Subscribe = append(a.Subscribe, nats.InboxPrefix+">")
 	}
 	return a

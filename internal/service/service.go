@@ -145,9 +145,6 @@ func (s *service) join(ctx context.Context) (err error) {
 	s.reporter = &status.Reporter{Bus: s.bus, Instance: s.instance, ResultsLimit: int64(s.config.Retention.ResultsSize)}
 	s.metrics.Watch(s.reporter.Report)
 	s.eraser = s.newEraser()
-	if err == nil { // Before anything is served.
-		_, err = s.bus.Tombstones(ctx)
-	}
 	return err
 }
 

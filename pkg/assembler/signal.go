@@ -1,6 +1,7 @@
 package assembler
 
 import (
+	"cmp"
 	"iter"
 
 	"github.com/spanloom/spanloom/pkg/events"
@@ -65,7 +66,7 @@ func (r *router) findCut(t *turn) {
 
 // cutBy makes c the turn's cut, if it is the first since the turn began.
 func (t *turn) cutBy(c cut) bool {
-	if c.at < t.began || c.at == 0 || t.cut.at != 0 && t.cut.at <= c.at {
+	if c.at < t.began || c.at == 0 || t.cut.at != 0 && cmp.Or(cmp.Compare(t.cut.at, c.at), cmp.Compare(t.cut.seq, c.seq)) <= 0 {
 		return false
 	}
 	t.cut, t.watched, t.changed = c, true, true

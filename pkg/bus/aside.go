@@ -21,7 +21,7 @@ type AsideNote struct {
 func (b *Bus) SetAside(ctx context.Context, note AsideNote) error {
 	data, err := json.Marshal(note)
 	if err == nil {
-		_, err = b.JS.Publish(ctx, b.Subject("aside", note.By, note.ID), data)
+		_, err = b.Put(ctx, b.Subject("aside", note.By, note.ID), data)
 	}
 	return err
 }

@@ -25,8 +25,8 @@ type tombstones struct {
 
 // AddTombstone marks a session as erased, for good.
 func (b *Bus) AddTombstone(ctx context.Context, session events.SessionDigest) error {
-	if _, err := b.JS.Publish(ctx, b.Subject("notes", "erased", session.String()), nil); err != nil {
-		return fmt.Errorf("write the tombstone: %w", explain(err))
+	if _, err := b.Put(ctx, b.Subject("notes", "erased", session.String()), nil); err != nil {
+		return fmt.Errorf("write the tombstone: %w", err)
 	}
 	return nil
 }
@@ -77,6 +77,8 @@ func KeySession(key string) (session events.SessionDigest, ok bool) {
 // Overwrite deletes a message and overwrites its bytes on disk, which holds up
 // the stream for tens of milliseconds. A message that is already gone is no error.
 func (s Stream) Overwrite(ctx context.Context, seq uint64) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	defer cancel()
 	stream, err := s.bus.JS.Stream(ctx, s.Name)
 	if err == nil {
 		err = stream.SecureDeleteMsg(ctx, seq)

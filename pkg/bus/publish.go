@@ -59,6 +59,17 @@ func (b *Bus) Publish(ctx context.Context, frames []Frame) error {
 	return nil
 }
 
+// Put stores one message on any of the pipeline's subjects, and returns its sequence number.
+func (b *Bus) Put(ctx context.Context, subject string, data []byte) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout) // The client's own applies only where ctx has no deadline.
+	defer cancel()
+	ack, err := b.JS.Publish(ctx, subject, data)
+	if err != nil {
+		return 0, explain(err)
+	}
+	return ack.Sequence, nil
+}
+
 var noRetry = []jetstream.PublishOpt{jetstream.WithRetryAttempts(0)}
 
 func (b *Bus) publishWindow(ctx context.Context, frames []Frame) (failure error) {

@@ -2,18 +2,16 @@ package rig
 
 import (
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 
+	"github.com/spanloom/spanloom/internal/cluster"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/pkg/bus"
 )
@@ -33,25 +31,8 @@ type Service struct {
 	exited  chan struct{}
 }
 
-var givenPorts sync.Map
-
-// FreeAddress returns a loopback address that nothing listens on. It lies below the
-// ports of outgoing connections, so it stays free while its server is down.
-func FreeAddress(t testing.TB) string {
-	t.Helper()
-	for range 1000 {
-		address := fmt.Sprintf("127.0.0.1:%d", 12000+rand.N(20000))
-		if _, given := givenPorts.LoadOrStore(address, true); given {
-			continue
-		}
-		if l, err := net.Listen("tcp", address); err == nil {
-			testkit.Must(t, l.Close())
-			return address
-		}
-	}
-	t.Fatal("no free port")
-	return ""
-}
+// FreeAddress is cluster.FreeAddress.
+func FreeAddress(testing.TB) string { return cluster.FreeAddress() }
 
 // New prepares a service with more arguments, without starting it.
 func New(t testing.TB, args ...string) *Service {
