@@ -76,3 +76,5 @@ require (
 )
 
 tool github.com/nats-io/nats-server/v2
+
+ignore node_modules

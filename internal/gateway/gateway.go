@@ -16,6 +16,7 @@ import (
 	"github.com/spanloom/spanloom/internal/otlpin"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
+	"github.com/spanloom/spanloom/pkg/events/eventjson"
 	"github.com/spanloom/spanloom/pkg/redact"
 	"github.com/spanloom/spanloom/pkg/risk"
 )
@@ -170,8 +171,11 @@ func (g *Gateway) prepare(e *events.Event, last *resource) {
 	if e.Time == 0 {
 		e.Time, e.Marks = g.now(), e.Marks|events.Stamped
 	}
-	e.Attrs = slices.Clip(e.Attrs) // What lies beyond them may be another event's.
-	g.config.Risk.Apply(e)
+	if e.Marks&eventjson.Rated == 0 {
+		e.Attrs = slices.Clip(e.Attrs) // What lies beyond them may be another event's.
+		g.config.Risk.Apply(e)
+	}
+	e.Marks &^= eventjson.Rated
 	if e.OTel == nil || len(e.OTel.Resource) == 0 {
 		g.config.Redactor.Event(e)
 		return

@@ -192,7 +192,7 @@ func (p *Payload) describeTool(e *events.Event) {
 // appendLaunched puts a subagent under the call that started it. Only that call's result names both.
 func (p *Payload) appendLaunched(list []events.Event, call *events.Event) []events.Event {
 	response := p.fields["tool_response"]
-	if call.Name != "Agent" && call.Name != "Task" || !response.IsObject() || response.Get("agentId").Str == "" {
+	if call.Name != "Agent" && call.Name != "Task" || !response.IsObject() || events.ParseSpanID(response.Get("agentId").Str).IsZero() {
 		return list
 	}
 	id := response.Get("agentId").Str

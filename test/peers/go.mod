@@ -61,3 +61,5 @@ require (
 )
 
 replace github.com/spanloom/spanloom => ../..
+
+ignore node_modules

@@ -41,6 +41,7 @@ type document struct {
 	Stamped    bool          `json:"stamped,omitzero"`
 	Background bool          `json:"background,omitzero"`
 	Remote     bool          `json:"remote,omitzero"`
+	Rated      bool          `json:"rated,omitzero"`
 }
 
 // Write writes e as one line that Parse reads back. Its payloads must be valid JSON, as they are after masking.
@@ -53,6 +54,9 @@ func Write(w io.Writer, e *events.Event) error {
 		Status: e.Status, Error: e.Error, ErrorType: e.ErrorType,
 		InputSize: e.InputSize, OutputSize: e.OutputSize, OTel: e.OTel,
 		Stamped: e.Marks&events.Stamped != 0, Background: e.Marks&events.Background != 0, Remote: e.Marks&events.Remote != 0,
+	}
+	if rule := e.Kind.Rule(); e.Source != nil && e.Source.Origin == events.Native && (e.Type == events.Tool || rule.Type == events.Tool) {
+		doc.Rated = rule.Role == events.Opens || e.Inputs != "" // Others passed the table already, or have yet to.
 	}
 	if e.Status == 0 && e.Error != "" {
 		doc.Status = e.Kind.Rule().Outcome // Or Parse would take the text for a failure.

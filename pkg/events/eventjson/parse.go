@@ -108,7 +108,11 @@ func (p *parser) field(key string, v gjson.Result) error {
 	return nil
 }
 
-var marks = map[string]events.Marks{"stamped": events.Stamped, "background": events.Background, "remote": events.Remote}
+// Rated marks a tool call whose risk is settled, so that the gateway's table
+// does not change an event that replay printed. The gateway clears it: it is no part of a frame.
+const Rated events.Marks = 1 << 7
+
+var marks = map[string]events.Marks{"stamped": events.Stamped, "background": events.Background, "remote": events.Remote, "rated": Rated}
 
 func (p *parser) textField(key string) *string {
 	switch key {

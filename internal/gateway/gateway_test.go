@@ -1,0 +1,156 @@
+package gateway
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	collector "go.opentelemetry.io/proto/otlp/collector/trace/v1"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
+
+	"github.com/spanloom/spanloom/internal/httpio"
+	"github.com/spanloom/spanloom/internal/otlptest"
+	"github.com/spanloom/spanloom/internal/testkit"
+	"github.com/spanloom/spanloom/pkg/bus"
+	"github.com/spanloom/spanloom/pkg/events"
+)
+
+func handler(g *Gateway) http.Handler {
+	mux := http.NewServeMux()
+	g.Register(mux)
+	mux.Handle("POST /v1/traces", g.OTLP())
+	return mux
+}
+
+// post sends a JSON body, with headers as alternating names and values.
+func post(h http.Handler, path string, body io.Reader, headers ...string) *httptest.ResponseRecorder {
+	r, w := httptest.NewRequest(http.MethodPost, path, body), httptest.NewRecorder()
+	r.Header.Set("Content-Type", "application/json")
+	for i := 0; i < len(headers); i += 2 {
+		r.Header.Set(headers[i], headers[i+1])
+	}
+	h.ServeHTTP(w, r)
+	return w
+}
+
+const oneEvent = `{"session":"s","kind":"on_start"}`
+
+var requests = map[string]string{
+	"/v1/events":            oneEvent,
+	"/v1/hooks/claude-code": `{"session_id":"s","hook_event_name":"Stop"}`,
+	"/v1/hooks/codex":       `{"session_id":"s","hook_event_name":"Stop"}`,
+	"/v1/traces":            `{"resourceSpans":[{"scopeSpans":[{"spans":[{"traceId":"5b8aa5a2d2c872e8321cf37308d69df2","spanId":"051581bf3cb55c13"}]}]}]}`,
+}
+
+func TestSendersAreToldToRetryUntilTheLogHasTheirEvents(t *testing.T) {
+	nats := testkit.StartNATS(t)
+	b, err := bus.Connect(bus.Config{URL: nats.URL})
+	testkit.Must(t, err)
+	defer b.Close()
+	g := New(Config{Bus: b, MaxInFlight: 1 << 20})
+	server := grpc.NewServer()
+	g.OTLP().RegisterGRPC(server)
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	testkit.Must(t, err)
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	testkit.Must(t, err)
+	defer conn.Close()
+
+	sendAll := func(when, says string, want codes.Code) {
+		for path, body := range requests {
+			w := post(handler(g), path, strings.NewReader(body))
+			retry := (w.Code == http.StatusTooManyRequests || w.Code == http.StatusServiceUnavailable) && w.Header().Get("Retry-After") == "1"
+			taken := w.Code == http.StatusOK && (w.Body.Len() == 0) == strings.Contains(path, "hooks")
+			if retry != (want == codes.Unavailable) || taken != (want == codes.OK) || !strings.Contains(w.Body.String(), says) {
+				t.Errorf("%s, %s: %d %s", when, path, w.Code, w.Body)
+			}
+		}
+		_, err := collector.NewTraceServiceClient(conn).Export(t.Context(), otlptest.NewRequest(nil, "", otlptest.NewSpan(1, 0, "a")))
+		if s := status.Convert(err); s.Code() != want || !strings.Contains(s.Message(), says) {
+			t.Errorf("%s, gRPC: %v", when, err)
+		}
+	}
+	sendAll("without a log", "no log answers", codes.Unavailable)
+	testkit.Must(t, b.Setup(t.Context(), bus.Layout{}))
+	other := httpio.Share{Budget: &g.budget}
+	testkit.Must(t, other.Grow(1<<20))
+	sendAll("beside a large request", "too many events", codes.Unavailable)
+	other.Release()
+	sendAll("at last", "", codes.OK)
+	if logged := testkit.Logged(t, b); len(logged) != len(requests)+1 {
+		t.Errorf("the log has %d events", len(logged))
+	}
+	if err := other.Grow(2 << 20); err != nil { // Only one that is alone may pass the limit.
+		t.Error("a request kept its share")
+	}
+}
+
+func TestRequestsPastALimitAreRefusedWhole(t *testing.T) {
+	b := testkit.StartNATS(t).Bus()
+	h := handler(New(Config{Bus: b}))
+	zip := func(text string) []byte {
+		var zipped bytes.Buffer
+		w, _ := gzip.NewWriterLevel(&zipped, gzip.BestSpeed)
+		fmt.Fprint(w, text)
+		testkit.Must(t, w.Close())
+		return zipped.Bytes()
+	}
+	// Members of a gzip file can be joined, which makes a large body cheaply.
+	bomb := bytes.Repeat(zip(`{"session":"s","kind":"k","inputs":"`+strings.Repeat(" ", 1<<20)+`"}`), 100)
+	for _, c := range []struct {
+		path, encoding string
+		body           []byte
+		code           int
+		says           string
+	}{
+		{"/v1/traces", "gzip", bomb, 413, "64 MiB"},
+		{"/v1/events", "gzip", bytes.Repeat(zip(strings.Repeat(" ", 1<<20)), 100), 413, "64 MiB"},
+		{"/v1/events", "", make([]byte, httpio.MaxBody+1), 413, "64 MiB"},
+		{"/v1/events", "br", []byte(oneEvent), 415, "gzip"},
+		{"/v1/events", "gzip", []byte(oneEvent), 400, "gzip"},
+		{"/v1/events", "", []byte(strings.Repeat(oneEvent+"\n", 2*batchEvents) + "{}"), 400, fmt.Sprint("line ", 2*batchEvents+1)},
+		{"/v1/events", "", []byte("[" + oneEvent + ",{}]"), 400, "item 2"},
+		{"/v1/events?wait=perhaps", "", []byte(oneEvent), 400, "true or false"},
+		{"/v1/hooks/codex", "", []byte(`{"a":` + strings.Repeat("[", 1e6) + "}"), 400, "depth"},
+		{"/v1/hooks/codex", "", []byte(`{"hook_event_name":"Stop"}`), 400, "session_id"},
+		{"/v1/traces", "", []byte(`{"resourceSpans":[{"scopeSpans":[{"spans":[` + strings.Repeat("{},", 2e5) + `{}]}]}]}`), 413, "smaller batches"},
+	} {
+		if w := post(h, c.path, bytes.NewReader(c.body), "Content-Encoding", c.encoding); w.Code != c.code || !strings.Contains(w.Body.String(), c.says) {
+			t.Errorf("%s %.30q: %d %s", c.path, c.body, w.Code, w.Body)
+		}
+	}
+	if logged := testkit.Logged(t, b); len(logged) > 0 {
+		t.Errorf("the log has %d events", len(logged))
+	}
+}
+
+func TestSpansAreFiledByTraceOrUnderTheKeyTheyWereHanded(t *testing.T) {
+	g, source := New(Config{Bus: testkit.StartNATS(t).Bus()}), &events.Source{Origin: events.OTLP}
+	span := func(trace, session, state string) events.Event {
+		return events.Event{
+			Session: session, Head: events.Head{Kind: events.Whole, Trace: events.ParseTraceID(trace), Source: source},
+			Body: events.Body{OTel: &events.OTel{TraceState: state}},
+		}
+	}
+	var got []string
+	for _, f := range g.frame(nil, []events.Event{span("a", "", ""), span("b", "", "x=1, spanloom=s-1"), span("a", "s-2", ""), span("c", "", "spanloom=>")}) {
+		list, err := events.Decode(f.Data)
+		testkit.Must(t, err)
+		got = append(got, fmt.Sprintf("%s %q %d", f.Key, list[0].Session, len(list)))
+	}
+	want := []string{bus.TraceKey(events.ParseTraceID("a")) + ` "s-2" 2`, `s-1 "" 1`, bus.TraceKey(events.ParseTraceID("c")) + ` "" 1`}
+	if fmt.Sprint(got) != fmt.Sprint(want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
