@@ -50,7 +50,7 @@ func (m *Meter) Calls(c *trace.ModelCalls, at events.Time) Bill {
 	}
 	b := Bill{Unpriced: c.NoUsage, calls: reported, inputTokens: fresh + cached, outputTokens: u.Output.N()}
 	r := &p.usual
-	// A summary has no single calls, so a turn's mean call decides the tier.
+	// The mean call decides the tier. That is exact at each of trace.LongContexts, where a summary sums calls apart.
 	if p.longAbove > 0 && float64(b.inputTokens)/float64(reported) > float64(p.longAbove) {
 		r = &p.long
 	}

@@ -2,6 +2,7 @@ package pricing
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -70,6 +71,16 @@ func TestPrices(t *testing.T) {
 		}
 		if math.Abs(usd-c.usd) > 1e-12*math.Abs(c.usd) || got.Unpriced != c.unpriced {
 			t.Errorf("%s: $%v with %d unpriced, want $%v with %d", name, usd, got.Unpriced, c.usd, c.unpriced)
+		}
+	}
+}
+
+func TestSummariesTellEveryShippedTierApart(t *testing.T) {
+	for model, history := range Default().models {
+		for _, p := range *history {
+			if p.longAbove > 0 && !slices.Contains(trace.LongContexts[:], p.longAbove) {
+				t.Errorf("%s has a tier above %d, which trace.LongContexts lacks", model, p.longAbove)
+			}
 		}
 	}
 }

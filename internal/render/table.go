@@ -22,7 +22,7 @@ func NewRow(cells ...Cell) Row { return Row{Cells: cells} }
 
 const (
 	gap    = 2
-	maxPad = 72 // One long cell does not push the other rows' cells further than this.
+	maxPad = 72 // In a pipe, where nothing is cut, one long cell does not push the other rows' cells further than this.
 )
 
 // Table prints rows in columns that fit the width.
@@ -30,7 +30,10 @@ func (p *Printer) Table(columns []Column, rows []Row) {
 	if len(rows) == 0 {
 		return
 	}
-	widths := p.fit(columns, rows)
+	widths, pad := p.fit(columns, rows), p.width
+	if p.width == pipeWidth {
+		pad = maxPad
+	}
 	titles := make([]Cell, len(columns))
 	for i, c := range columns {
 		titles[i] = Faint.Of(c.Title)
@@ -46,7 +49,7 @@ func (p *Printer) Table(columns []Column, rows []Row) {
 				continue
 			}
 			c = c.cut(widths[i])
-			before, after := 0, max(min(widths[i], maxPad)-c.width(), 0)
+			before, after := 0, max(min(widths[i], pad)-c.width(), 0)
 			if columns[i].Right {
 				before, after = after, 0
 			}

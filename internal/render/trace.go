@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spanloom/spanloom/internal/answer"
 	"github.com/spanloom/spanloom/pkg/events"
@@ -35,7 +36,9 @@ func (p *Printer) summary(s *answer.Summary) {
 	p.Field("trace", Bold.Of(s.ID.String()))
 	p.Field("session", Plain.Of(s.Session))
 	p.Field("agent", Plain.Of(who(&events.Source{Agent: s.Agent, User: s.User, Service: s.Service, Environment: s.Environment, Instance: s.Instance})))
-	p.Field("started", Plain.Of(p.Time(s.Start)))
+	if p.Field("started", Plain.Of(p.Time(s.Start))); s.Logged != 0 && s.Start.Sub(s.Logged) > time.Minute {
+		p.Field("", Yellow.Textf("by a clock that is ahead of the log, which had it at %s", p.Time(s.Logged)))
+	}
 	outcome := []string{s.Status.String() + " after " + Duration(s.Duration()), Count(s.SpanCount, "span")}
 	if s.Status == events.Running {
 		outcome[0] = "running for " + Duration(s.Duration())
@@ -148,7 +151,9 @@ func (p *Printer) Span(s *trace.Span) {
 	}
 	p.Field("started", Plain.Of(p.Time(s.Start)))
 	p.Field("status", statusStyle(s.Status).Textf("%s after %s", s.Status, Duration(s.Duration())))
-	p.Field("flags", Yellow.Of(s.Flags.String()))
+	if p.Field("flags", Yellow.Of(s.Flags.String())); s.RawEnd != 0 {
+		p.Field("", Yellow.Of("it reported its end at "+p.Time(s.RawEnd)))
+	}
 	p.Field("call id", Plain.Of(s.CallID))
 	p.Field("model", Plain.Of(join(", ", s.Model+bracket(s.Provider), wrapped("component ", s.Component, ""), wrapped("feature ", s.Feature, ""))))
 	p.Field("tokens", Plain.Of(usage(s.Usage)))

@@ -93,6 +93,9 @@ func choose(nodes []node, levels int) {
 	for _, i := range leaves[:min(len(leaves), shownSlowest)] {
 		show(i)
 	}
+	for i := 1; i+1 < len(nodes); i++ { // To say that one span is left out would take its line.
+		nodes[i].shown = nodes[i].shown || nodes[i-1].shown && nodes[i+1].shown
+	}
 }
 
 func (p *Printer) tree(spans []trace.Span, options TreeOptions) {
@@ -135,7 +138,7 @@ func (p *Printer) tree(spans []trace.Span, options TreeOptions) {
 			}
 			continue
 		}
-		row := NewRow(id(n.ID), spanStyle(n.Span).Of(strings.Join(rails[:level], "")+branch+spanLabel(n.Span)), statusCell(n.Status),
+		row := NewRow(id(n.ID), spanStyle(n.Span).Of(strings.Join(rails[:level], "")+branch+join(" ", spanLabel(n.Span), subject(n.Span))), statusCell(n.Status),
 			Plain.Of(Duration(n.Duration())), statusStyle(n.Status).Of(bar(n.Span, start, end, barWidth)), Plain.Of(inOut(n.Usage)))
 		if remark := remark(n.Span); remark.text != "" {
 			lead := strings.Join(rails[:level+1], "")
@@ -171,10 +174,16 @@ func spanLabel(s *trace.Span) string {
 		return join(" ", label(s.Type, s.Name), s.Model)
 	case s.Type == events.Iteration && s.Name == "" && s.Iteration > 0:
 		return "iteration " + strconv.Itoa(s.Iteration)
-	case s.Type == events.Tool && s.Risk != events.Destructive: // That has its target in a remark.
-		return join(" ", label(s.Type, s.Name), answer.Beginning(answer.Target(s)))
 	}
 	return label(s.Type, s.Name)
+}
+
+// subject is what a tool call was about, unless its remark says that.
+func subject(s *trace.Span) string {
+	if s.Type != events.Tool || s.Risk == events.Destructive {
+		return ""
+	}
+	return Plain.Of(answer.Beginning(answer.Target(s))).cut(maxPad * 2 / 3).text
 }
 
 // remark is what must not be cut off a span's row: its error, its risk and its damage.

@@ -89,7 +89,7 @@ func step(s *trace.Span) Cell {
 	if s.Status != events.OK {
 		outcome = s.Status.String()
 	}
-	return Plain.Textf("%s  %s%s", s.ID, spanLabel(s), bracket(join(", ", iteration, outcome)))
+	return Plain.Textf("%s  %s%s", s.ID, join(" ", spanLabel(s), answer.Beginning(answer.Attr(s, events.AttrTarget))), bracket(join(", ", iteration, outcome)))
 }
 
 // result names a span and the beginning of what it brought.

@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"os"
@@ -19,15 +20,19 @@ import (
 
 var rewriteOutput = flag.Bool("rewrite-output", false, "rewrite testdata/commands/*.txt with what the commands print")
 
+func incidentEvents(t *testing.T) string {
+	text, err := os.ReadFile("testdata/commands/events.jsonl")
+	testkit.Must(t, err)
+	return string(text)
+}
+
 // startIncident starts a service at sample rate 0 that has had four turns:
 // monday reads a wiki page; friday, in the same session, drops a table because
 // a runbook said so; refund fails; and notes is healthy, so it is sampled out.
 func startIncident(t *testing.T, args ...string) *rig.Service {
 	t.Helper()
 	s := rig.Start(t, append([]string{"--sample-rate", "0"}, args...)...)
-	text, err := os.ReadFile("testdata/commands/events.jsonl")
-	testkit.Must(t, err)
-	lines := strings.SplitAfter(string(text), "\n")
+	lines := strings.SplitAfter(incidentEvents(t), "\n")
 	for _, id := range []string{"monday", "friday", "refund", "notes"} { // One at a time, so that the log's order is fixed.
 		var turn string
 		for _, line := range lines {
@@ -44,9 +49,56 @@ func startIncident(t *testing.T, args ...string) *rig.Service {
 	return s
 }
 
-func TestCommandsFitTheirColumns(t *testing.T) {
+func TestCommands(t *testing.T) {
 	t.Parallel()
 	s := startIncident(t)
+	// In this order: each adds turns that the ones before do not expect.
+	for _, step := range []struct {
+		name string
+		run  func(*testing.T, *rig.Service)
+	}{
+		{"fit their columns", commandsFit},
+		{"filter", commandsFilter},
+		{"page", commandsPage},
+		{"say what to try", commandsAdvise},
+		{"see what is running", commandsSeeRunning},
+		{"keep", commandsKeep},
+		{"never call the unknown free", commandsPrice},
+		{"take odd turns", commandsTakeOddTurns},
+		{"show text as text", commandsShowText},
+		{"look after the pipeline", commandsOperate},
+		{"answer as described", apiAnswersAsDescribed},
+		{"have the metrics that monitoring names", monitoringNamesRealMetrics},
+	} {
+		t.Run(step.name, func(t *testing.T) { step.run(t, s) })
+	}
+}
+
+// ask runs a command with --json, and decodes what it prints.
+func ask[T any](t *testing.T, s *rig.Service, args ...string) (v T) {
+	t.Helper()
+	testkit.Must(t, json.Unmarshal([]byte(s.Traces(append(args, "--json")...).OK(t)), &v))
+	return v
+}
+
+func wantText(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is not in:\n%s", part, text)
+		}
+	}
+}
+
+// postTurn sends events of a turn that is alone in its session, given as the rest of their JSON.
+func postTurn(s *rig.Service, id string, rest ...string) {
+	for i := range rest {
+		rest[i] = fmt.Sprintf(`{"session":%q,"trace_id":%[1]q,%s}`, id, rest[i])
+	}
+	s.Post(rest...)
+}
+
+func commandsFit(t *testing.T, s *rig.Service) {
 	cursors := regexp.MustCompile(`--cursor=\S{32}`)
 	for _, width := range []int{80, 160} {
 		var got strings.Builder
