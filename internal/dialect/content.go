@@ -90,7 +90,7 @@ func withoutContent(attrs events.Attrs) events.Attrs {
 
 func isContent(a events.Attr) bool {
 	switch a.Key {
-	case AttrInputsFrom, AttrOutputsFrom:
+	case AttrInputsFrom, AttrOutputsFrom, events.AttrTarget: // A target is taken from the arguments.
 		return true
 	case "gen_ai.prompt.name", "gen_ai.prompt.version": // Labels among the old conventions' content.
 		return false
