@@ -15,11 +15,17 @@ import (
 	"github.com/spanloom/spanloom/pkg/tracer"
 )
 
-func spanWithTenAttributes(ctx context.Context, op tracer.Op, i int) {
-	_, s := tracer.Start(ctx, op,
+func tenAttributes(i int) [10]events.Attr {
+	return [...]events.Attr{
 		events.String("region", "eu-west-1"), events.String("tenant", "acme"), events.String("route", "/v1/answer"),
 		events.String("tier", "standard"), events.String("version", "2.4.1"), events.Int("step", i), events.Int("max_tokens", 1024),
-		events.Float("temperature", 0.2), events.Bool("cached", true), events.Int("retries", 0))
+		events.Float("temperature", 0.2), events.Bool("cached", true), events.Int("retries", 0),
+	}
+}
+
+func spanWithTenAttributes(ctx context.Context, op tracer.Op, i int) {
+	attrs := tenAttributes(i)
+	_, s := tracer.Start(ctx, op, attrs[:]...)
 	s.End(nil)
 }
 
@@ -60,9 +66,10 @@ func BenchmarkTurn(b *testing.B) {
 	b.ReportAllocs()
 	before := cpu()
 	for i := 0; b.Loop(); i++ {
-		ctx, root := r.StartTurn(b.Context(), tracer.Turn{Session: fmt.Sprint("s-", i/5)})
+		attrs := tenAttributes(i)
+		ctx, root := r.StartTurn(b.Context(), tracer.Turn{Session: fmt.Sprint("s-", i/5)}, attrs[:]...)
 		for n := range 4 {
-			ctx, round := tracer.StartIteration(ctx, n+1)
+			ctx, round := tracer.Start(ctx, tracer.Op{Type: events.Iteration, Iteration: n + 1}, attrs[:]...)
 			spanWithTenAttributes(ctx, tracer.Op{Type: events.LLM, Model: "model-1"}, i)
 			for call := range 2 {
 				spanWithTenAttributes(ctx, tracer.Op{Type: events.Tool, Name: "search", Input: args[(8*i+2*n+call)%len(args)]}, i)

@@ -2,24 +2,24 @@ package tracer
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
+	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
-// Pauses between tries to publish.
-const (
-	minBackoff = 5 * time.Millisecond
-	maxBackoff = 500 * time.Millisecond
-)
+// The longest pause between tries to publish.
+const maxBackoff = 500 * time.Millisecond
 
 // sender does all that is kept off the agent's goroutines: it judges, masks, encodes and publishes.
 type sender struct {
 	*Config
-	queue *queue
-	bus   *bus.Bus
+	queue   *queue
+	bus     *bus.Bus
+	backoff retry.Backoff
 
 	calls  []*node
 	events []events.Event
@@ -28,9 +28,10 @@ type sender struct {
 func (s *sender) run(ctx context.Context) {
 	defer s.bus.Close()
 	defer s.queue.alarm.Stop()
+	s.backoff.Max = maxBackoff
 	var r round
 	// Nothing is taken during an outage, so the oldest events are still the first to be shed.
-	for retry(ctx, s.bus.Conn.IsConnected) {
+	for ctx.Err() == nil && s.backoff.Do(ctx, s.connected) == nil {
 		s.judgeCalls()
 		if s.queue.take(&r) {
 			s.send(ctx, &r)
@@ -41,6 +42,13 @@ func (s *sender) run(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
+}
+
+func (s *sender) connected() error {
+	if !s.bus.Conn.IsConnected() {
+		return nats.ErrDisconnected
+	}
+	return nil
 }
 
 // judgeCalls looks at tool calls while they linger, so that a destructive one is sent at once.
@@ -68,15 +76,15 @@ func (s *sender) send(ctx context.Context, r *round) {
 		frames = append(frames, bus.Frames(b.to.key, s.events)...)
 		clear(s.events)
 	}
-	delivered := retry(ctx, func() bool {
-		if !s.bus.Conn.IsConnected() {
-			return false // The connection reports its own, better reason.
+	err := s.backoff.Do(ctx, func() error {
+		if err := s.connected(); err != nil {
+			return err // The connection reports its own, better reason.
 		}
 		err := s.bus.Publish(ctx, frames)
 		s.report(err)
-		return err == nil
+		return err
 	})
-	if delivered {
+	if err == nil {
 		s.queue.settle(r)
 	}
 }
@@ -112,18 +120,4 @@ func (s *sender) report(err error) {
 	if s.queue.setErr(err) {
 		s.Log.Warn("spanloom: cannot publish events; queueing them and trying again", "nats", bus.SafeURL(s.Bus.URL), "error", err)
 	}
-}
-
-// retry calls try, with growing pauses, until it succeeds or ctx ends.
-func retry(ctx context.Context, try func() bool) bool {
-	for pause := minBackoff; ctx.Err() == nil; pause = min(2*pause, maxBackoff) {
-		if try() {
-			return true
-		}
-		select {
-		case <-time.After(pause/2 + rand.N(pause/2)):
-		case <-ctx.Done():
-		}
-	}
-	return false
 }

@@ -107,7 +107,9 @@ func TestBackgroundSubagentJoinsATurnThatHasEnded(t *testing.T) {
 		s.End(nil)
 	})
 	step{op: tracer.Op{Type: events.Subagent, Name: "sub", Background: true}, children: []step{ask}}.run(launched)
-	r.Trace(first.ID).Is("turn:agent[tool:Task[subagent:sub[llm:m]]]")
+	tree := r.Trace(first.ID)
+	tree.Is("turn:agent[tool:Task[subagent:sub[llm:m]]]")
+	tt.Equal(t, "background", tt.Attr(tree.Span("sub"), tracer.AttrBackground), "true")
 }
 
 func TestRoutineFiringsAreTracesOfOneSession(t *testing.T) {

@@ -19,7 +19,8 @@ var ErrInterrupted = errors.New("interrupted")
 
 // Attributes that the SDK writes.
 const (
-	AttrAttempt = "attempt"
+	AttrAttempt    = "attempt"
+	AttrBackground = "background"
 	// AttrDroppedAttrs counts the attributes that were set past the limit of 256 a span.
 	AttrDroppedAttrs = "spanloom.dropped_attributes"
 )
@@ -154,6 +155,9 @@ func (s *Span) start(op *Op, attrs []events.Attr) {
 	n.Attrs = append(n.Attrs, attrs...)
 	if op.Attempt > 0 {
 		n.Attrs = append(n.Attrs, events.Int(AttrAttempt, op.Attempt))
+	}
+	if op.Background {
+		n.Attrs = append(n.Attrs, events.Bool(AttrBackground, true))
 	}
 	if op.Input != nil {
 		n.Inputs, n.InputSize, n.input = t.payloads.take(op.Input, t.payloads.inputs[s.typ])

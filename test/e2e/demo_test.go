@@ -70,8 +70,8 @@ func TestDemoAgentAtSampleRateZero(t *testing.T) {
 			"iteration 2[MINI tool:ask_researcher[subagent:researcher[iteration 1[NANO tool:search_wiki[retrieval:wiki]] iteration 2[NANO]]]] " +
 			"compaction:auto[MINI] iteration 3[MINI tool:edit_file] iteration 4[MINI]]"))
 		logged := fmt.Sprint(testkit.Logged(t, s.Bus()))
-		tt.Equal(t, "the file is in the log", strings.Contains(logged, "db.internal/shop"), true)
-		tt.Equal(t, "with its password", strings.Contains(logged, "example-password"), false)
+		demoPrints(t, logged, `postgres://checkout:\*+REDACTED\*+@db.internal`)
+		tt.Equal(t, "the password is in the log", strings.Contains(logged, "example-password"), false)
 	})
 
 	t.Run("three commands lead from a name and a time to the document", func(t *testing.T) {

@@ -227,15 +227,21 @@ func FuzzAnswerPassesThrough(f *testing.F) {
 	})
 }
 
-func BenchmarkStreamOfAThousandChunks(b *testing.B) {
-	body := strings.Repeat(sse(`{"id":"chatcmpl-123","object":"chat.completion.chunk","created":1694268190,"model":"gpt-4","system_fingerprint":"fp_44709d6fcb","choices":[{"index":0,"delta":{"content":" word"},"logprobs":null,"finish_reason":null}],"usage":null}`), 1000) + sse("[DONE]")
-	ctx, _ := tt.Start(b, tracer.Config{}).StartTurn(b.Context(), tracer.Turn{})
-	b.SetBytes(int64(len(body)))
-	b.ReportAllocs()
-	for b.Loop() {
-		r, err := (&canned{stream: true, body: strings.NewReader(body)}).post(ctx, chat)
-		testkit.Must(b, err)
-		_, err = io.Copy(io.Discard, r)
-		testkit.Must(b, err)
+// BenchmarkStream reports the cost of a chunk, which should not grow with the stream.
+func BenchmarkStream(b *testing.B) {
+	chunk := sse(`{"id":"chatcmpl-123","object":"chat.completion.chunk","created":1694268190,"model":"gpt-4","system_fingerprint":"fp_44709d6fcb","choices":[{"index":0,"delta":{"content":" word"},"logprobs":null,"finish_reason":null}],"usage":null}`)
+	ctx, _ := tt.Start(b, tracer.Config{Capture: redact.Full}).StartTurn(b.Context(), tracer.Turn{})
+	for _, chunks := range []int{1000, 10_000, 100_000} {
+		body := strings.Repeat(chunk, chunks) + sse("[DONE]")
+		b.Run(fmt.Sprint(chunks), func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				r, err := (&canned{stream: true, body: strings.NewReader(body)}).post(ctx, chat)
+				testkit.Must(b, err)
+				_, err = io.Copy(io.Discard, r)
+				testkit.Must(b, err)
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(chunks*b.N), "ns/chunk")
+		})
 	}
 }

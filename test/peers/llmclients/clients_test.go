@@ -176,8 +176,10 @@ func TestEveryEndpointGivesTheSameSpan(t *testing.T) {
 				testkit.Must(t, err)
 				tt.Equal(t, "what the client got", text, "Hello")
 			})
-			tree.Is("turn:agent[llm:m]")
-			s := tree.Span("m")
+			tree.T = t
+			tree.Is("turn:agent[llm:m-2027]")
+			s := tree.Span("m-2027")
+			tt.Equal(t, "who was asked", tt.Attr(s, llm.AttrRequestModel), "m")
 			usage, _ := json.Marshal(s.Usage)
 			tt.Equal(t, "usage", string(usage), `{"input":1000,"output":50,"cache_read":900,"reasoning":20}`)
 			tt.Equal(t, "who answered", s.Provider+" "+s.Model+" "+tt.Attr(s, llm.AttrResponseID), c.provider+" m-2027 r1")
@@ -209,7 +211,7 @@ func TestEachRetryIsASpan(t *testing.T) {
 			_, err := call(serve(t, busy, busy, reply(200, body)), ctx)
 			testkit.Must(t, err)
 		})
-		tree.Is("turn:agent[llm:m!error llm:m!error llm:m]")
+		tree.Is("turn:agent[llm:m!error llm:m!error llm:m-2027]")
 		for i := 1; i <= 3; i++ {
 			tt.Equal(t, "attempt", tt.Attr(&tree.Spans[i], tracer.AttrAttempt), fmt.Sprint(i))
 		}
@@ -250,7 +252,7 @@ func TestCancelledStreamIsInterruptedWithWhatCame(t *testing.T) {
 		ctx, cancel = context.WithCancel(turn)
 		cut(cancel, c.anthropic.Messages.NewStreaming(ctx, messageParams).Next, 2)
 	})
-	tree.Is("turn:agent[llm:m!interrupted llm:m!interrupted]")
+	tree.Is("turn:agent[llm:m-2027!interrupted llm:m-2027!interrupted]")
 	tt.Equal(t, "partial outputs", tree.Spans[1].Outputs+tree.Spans[2].Outputs, `"Hel""Hel"`)
 	tt.Equal(t, "errors", tree.ErrorCount, 0)
 }
