@@ -19,11 +19,17 @@ const checkerFeed = "bench-checker"
 
 // Check fails unless every turn left one right summary, and the store and the exporter have every error trace whole.
 func (s *Service) Check(ctx context.Context, truths []Truth) error {
-	read := s.storedSummaries
+	return s.CheckSince(ctx, truths, time.Now().AddDate(0, 0, -1))
+}
+
+// CheckSince is Check for a store that also holds turns which began before a time.
+func (s *Service) CheckSince(ctx context.Context, truths []Truth, since time.Time) (err error) {
+	var summaries []trace.Summary
 	if s.Store == "none" {
-		read = func(ctx context.Context) ([]trace.Summary, error) { return s.committedSummaries(ctx, len(truths)) }
+		summaries, err = s.committedSummaries(ctx, len(truths))
+	} else {
+		summaries, err = s.Summaries(ctx, since)
 	}
-	summaries, err := read(ctx)
 	if err == nil {
 		err = CheckSummaries(truths, summaries, s.SampleRate)
 	}
@@ -45,13 +51,15 @@ func (s *Service) Check(ctx context.Context, truths []Truth) error {
 	})
 }
 
-func (s *Service) storedSummaries(ctx context.Context) (all []trace.Summary, err error) {
+// Summaries returns those in the store, of turns that began since a time.
+func (s *Service) Summaries(ctx context.Context, since time.Time) (all []trace.Summary, err error) {
 	for cursor := ""; ; {
 		var page struct {
 			Traces []trace.Summary
 			Next   string
 		}
-		if err := Get(ctx, s.URL+"/api/traces?limit=1000&cursor="+url.QueryEscape(cursor), &page); err != nil {
+		query := url.Values{"limit": {"1000"}, "since": {since.Format(time.RFC3339Nano)}, "cursor": {cursor}}
+		if err := Get(ctx, s.URL+"/api/traces?"+query.Encode(), &page); err != nil {
 			return nil, err
 		}
 		if all, cursor = append(all, page.Traces...), page.Next; cursor == "" {

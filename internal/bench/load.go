@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// BatchEvents makes a batch 512 spans, which is what OpenTelemetry's SDKs export at once.
-	BatchEvents = 1024
+	// batchEvents makes a batch 512 spans, which is what OpenTelemetry's SDKs export at once.
+	batchEvents = 1024
 	// senders is the number of batches that wait for their acknowledgement at once.
 	senders = 4
 )
@@ -67,20 +67,21 @@ type Load struct {
 	Shape
 	Batches iter.Seq[*Batch]
 	Rest    iter.Seq[*Batch] // Finishes the turns that Batches leaves open.
-	Truths  []Truth
+	Start   time.Time        // No turn begins earlier.
+	Truths  []Truth          // Only once it is prepared.
 }
 
 // Stream encodes the turns while they are sent, for loads too large to hold.
 func (s Shape) Stream(encode Encoding) *Load {
 	start, rest := time.Now().Add(-time.Minute), s
 	rest.From, rest.To, rest.InFlight = s.To, 0, 0
-	return &Load{s, Batches(s.Steps(start), encode, BatchEvents), Batches(rest.Steps(start), encode, BatchEvents), s.Truths()}
+	return &Load{s, Batches(s.Steps(start), encode, batchEvents), Batches(rest.Steps(start), encode, batchEvents), start, nil}
 }
 
 // Prepare encodes the turns in advance, so that their sender takes little of the machine.
 func (s Shape) Prepare(encode Encoding) *Load {
 	load := s.Stream(encode)
-	load.Batches = slices.Values(slices.Collect(load.Batches))
+	load.Batches, load.Truths = slices.Values(slices.Collect(load.Batches)), s.Truths()
 	return load
 }
 

@@ -33,8 +33,9 @@ func Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Process is a running server.
+// Process is a running program.
 type Process struct {
+	pid    int
 	cmd    *exec.Cmd
 	log    string
 	exited chan struct{}
@@ -51,12 +52,39 @@ func Start(cmd *exec.Cmd, dir string) (*Process, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	p := &Process{cmd, log.Name(), make(chan struct{})}
+	p := &Process{cmd.Process.Pid, cmd, log.Name(), make(chan struct{})}
 	go func() {
 		defer close(p.exited)
 		_ = cmd.Wait()
 	}()
 	return p, nil
+}
+
+// Self stands for this process in Used and Measure.
+func Self() *Process { return &Process{pid: os.Getpid()} }
+
+// Run runs cmd to its end, and returns what it printed and what it cost. It fails unless the program succeeds.
+func Run(cmd *exec.Cmd, dir string) (output string, cost Cost, err error) {
+	start := time.Now()
+	p, err := Start(cmd, dir)
+	if err != nil {
+		return "", cost, err
+	}
+	for cost.Wall == 0 {
+		select {
+		case <-p.exited:
+			cost.Wall = time.Since(start)
+		case <-time.After(10 * time.Millisecond):
+			used, _ := Used(p) // The peak that wait reports would be this process's own, from before the exec.
+			cost.Peak = max(cost.Peak, used.Peak)
+		}
+	}
+	cost.CPU = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+	text, err := os.ReadFile(p.log)
+	if !cmd.ProcessState.Success() {
+		err = fmt.Errorf("%s: %v: %s", cmd, cmd.ProcessState, text[max(len(text)-500, 0):])
+	}
+	return string(text), cost, errors.Join(err, os.Remove(p.log))
 }
 
 // Kill is kill -9, and returns once the process is gone.
@@ -94,14 +122,14 @@ func (p *Process) Await(ctx context.Context, check func() error) error {
 
 // Usage is what processes have used since they started.
 type Usage struct {
-	CPU          time.Duration // User and system, in ticks of 10 ms.
+	CPU          time.Duration // User and system.
 	Memory, Peak float64       // Resident bytes.
 }
 
 // Used returns the sum for some processes.
 func Used(processes ...*Process) (u Usage, err error) {
 	for _, p := range processes {
-		proc, err := procfs.NewProc(p.cmd.Process.Pid)
+		proc, err := procfs.NewProc(p.pid)
 		if err != nil {
 			return u, err
 		}
@@ -110,7 +138,14 @@ func Used(processes ...*Process) (u Usage, err error) {
 		if err = errors.Join(statErr, err); err != nil {
 			return u, err
 		}
-		u.CPU += time.Duration(stat.CPUTime() * float64(time.Second))
+		// The total comes in ticks of 10 ms. The threads' own times are exact, but leave out any that has ended.
+		var exact time.Duration
+		threads, _ := procfs.AllThreads(p.pid)
+		for _, thread := range threads {
+			schedule, _ := thread.Schedstat()
+			exact += time.Duration(schedule.RunningNanoseconds)
+		}
+		u.CPU += max(exact, time.Duration(stat.CPUTime()*float64(time.Second)))
 		u.Memory, u.Peak = u.Memory+float64(status.VmRSS), u.Peak+float64(status.VmHWM)
 	}
 	return u, nil

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -96,8 +97,15 @@ func (s *Service) Close() {
 	_ = os.RemoveAll(s.Dir)
 }
 
+// Program returns traces or replay, pointed at the service.
+func (s *Service) Program(ctx context.Context, name string, args ...string) *exec.Cmd {
+	cmd := Command(ctx, filepath.Join(s.Bin, name), args...)
+	cmd.Env = append(cmd.Env, "SPANLOOM_SERVER="+s.URL, "SPANLOOM_NATS="+s.NATS, "SPANLOOM_SPOOL="+filepath.Join(s.Dir, "spool"))
+	return cmd
+}
+
 // Metric returns the sum of a metric over its labels.
-func (s *Service) Metric(ctx context.Context, name string) (int, error) {
+func (s *Service) Metric(ctx context.Context, name string) (float64, error) {
 	text, err := Call(ctx, http.MethodGet, s.URL+"/metrics", "", nil)
 	sum := 0.0
 	for line := range strings.Lines(string(text)) {
@@ -106,15 +114,15 @@ func (s *Service) Metric(ctx context.Context, name string) (int, error) {
 			sum += value
 		}
 	}
-	return int(sum), err
+	return sum, err
 }
 
 // AwaitMetric returns once a metric has reached a value.
 func (s *Service) AwaitMetric(ctx context.Context, name string, want int) error {
 	return s.Await(ctx, func() error {
 		got, err := s.Metric(ctx, name)
-		if err == nil && got < want {
-			err = fmt.Errorf("%s is %d, not %d", name, got, want)
+		if err == nil && got < float64(want) {
+			err = fmt.Errorf("%s is %.0f, not %d", name, got, want)
 		}
 		return err
 	})

@@ -14,8 +14,12 @@ import (
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
-// TurnEvents is the number of events in a turn.
-const TurnEvents = 2 * workload.SpansPerTurn
+const (
+	// TurnEvents is the number of events in a turn.
+	TurnEvents = 2 * workload.SpansPerTurn
+	// After MidTurn events a turn has begun MidTurnSpans spans, and waits for its second model call.
+	MidTurn, MidTurnSpans = 11, 7
+)
 
 // Shape says which turns are sent, in what order, and how many are to be kept.
 type Shape struct {
@@ -26,6 +30,8 @@ type Shape struct {
 	InFlight   int     // Turns under way at once, each sent in parts. Zero sends each turn in one.
 	SampleRate float64 // Of healthy turns.
 	LateErrors bool    // Moves each failure to its turn's last tool call.
+	// SessionTurns, if set, replaces the workload's number of turns in a session.
+	SessionTurns int
 	// From and To select events of each turn, as a slice does. A zero To is the end.
 	From, To int
 }
@@ -61,6 +67,13 @@ func Burst(seed uint64, turns int) Shape {
 	return s
 }
 
+// Begun leaves each turn open at MidTurn.
+func Begun(seed uint64, turns int) Shape {
+	s := Burst(seed, turns)
+	s.Name, s.To = "begun", MidTurn
+	return s
+}
+
 // Spans returns the number of spans in all turns.
 func (s Shape) Spans() int { return s.Turns * workload.SpansPerTurn }
 
@@ -68,6 +81,7 @@ func (s Shape) Spans() int { return s.Turns * workload.SpansPerTurn }
 type Step struct {
 	*workload.Turn
 	Position int // Of the turn in the run.
+	Tick     int // A turn begins at each.
 	From, To int
 }
 
@@ -81,6 +95,12 @@ func (s Shape) At(position int, start time.Time) *workload.Turn {
 		n = position%sessions*workload.TurnsPerSession + position/sessions
 	}
 	turn := s.Turn(s.First+n, start.Add(time.Duration(position)*time.Microsecond))
+	if s.SessionTurns > 0 {
+		turn.Session = s.Session((s.First + n) / s.SessionTurns * workload.TurnsPerSession)
+		for i := range turn.Events {
+			turn.Events[i].Session = turn.Session
+		}
+	}
 	if s.LateErrors && turn.Failed {
 		failed := &turn.Events[slices.IndexFunc(turn.Events, func(e events.Event) bool { return e.Status == events.Error })]
 		last := &turn.Events[TurnEvents-3] // Then come the ends of the iteration and of the turn.
@@ -116,7 +136,7 @@ func (s Shape) Schedule(turnAt func(position int) *workload.Turn) iter.Seq[Step]
 			}
 			for part := range parts {
 				p := tick - part*gap
-				if p >= 0 && p < s.Turns && !yield(Step{flying[p%len(flying)], p, cuts[part], cuts[part+1]}) {
+				if p >= 0 && p < s.Turns && !yield(Step{flying[p%len(flying)], p, tick, cuts[part], cuts[part+1]}) {
 					return
 				}
 			}

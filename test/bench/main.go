@@ -14,13 +14,17 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/spanloom/spanloom/internal/bench"
 )
 
 const usage = `usage: bench [flags] [measurement...]
 
   throughput  CPU a span, rate and memory on each of -workloads (the default)
+  takeover    how long a second instance takes over 100,000 open turns, after kill -9 and SIGTERM
+  million     a million turns open within --memory 2GiB, and then finished
+  sessions    a million sessions in the log: memory, restarts, and the replay of one
+  soak        memory and disk for as long as -soak, with a short retention
+  growth      every way in and every command, at one size and at ten times that
+  idle        time to ready, and CPU with nothing to do
 `
 
 // lab is the settings of one invocation.
@@ -55,10 +59,11 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.IntVar(&l.turns, "turns", 0, "in place of each measurement's own number")
 	flags.IntVar(&l.runs, "runs", 3, "of which the median counts")
 	flags.StringVar(&l.workloads, "workloads", "burst,fleet", "some of burst, fleet, keep-all, content and open")
-	flags.StringVar(&l.store, "store", "", "the `URL` of an empty store, or none (default: SQLite)")
-	flags.BoolVar(&l.export, "export", false, "export by OTLP; with -store none, do only that")
+	flags.StringVar(&l.store, "store", "", "for throughput: none, memory:, or for one run the `URL` of an empty database (default: SQLite)")
+	flags.BoolVar(&l.export, "export", false, "for throughput: export by OTLP; with -store none, do only that")
 	flags.BoolVar(&l.half, "half", false, "also measure at half the highest rate")
 	flags.StringVar(&l.profile, "profile", "", "write the service's CPU profile, from one more run of one workload, to this `file`")
+	flags.DurationVar(&l.soakFor, "soak", 20*time.Minute, "the length of the soak")
 	flags.Usage = func() {
 		fmt.Fprintln(flags.Output(), usage)
 		flags.PrintDefaults()
@@ -73,7 +78,8 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		return errors.New("-profile takes one workload, as in -workloads fleet")
 	}
 	measurements := map[string]func(context.Context) error{
-		"throughput": l.throughput,
+		"throughput": l.throughput, "takeover": l.takeover, "million": l.million, "sessions": l.sessions,
+		"soak": l.soak, "growth": l.growth, "idle": l.idle,
 	}
 	names := flags.Args()
 	if len(names) == 0 {
@@ -85,13 +91,10 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 		}
 	}
 	for _, name := range names {
+		fmt.Fprintf(out, "\n## %s\n\n", name)
 		if err := measurements[name](ctx); err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}
 	return nil
-}
-
-func (l *lab) options(shape bench.Shape) bench.Options {
-	return bench.Options{Bin: l.bin, SampleRate: shape.SampleRate, Store: l.store}
 }

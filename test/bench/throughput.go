@@ -55,7 +55,7 @@ func (l *lab) row(ctx context.Context, table *bench.Table, load *bench.Load, lab
 
 // once runs a load through a new service, and profiles it if told how long it will take.
 func (l *lab) once(ctx context.Context, load *bench.Load, rate float64, profileFor time.Duration) (cost bench.Cost, err error) {
-	options := l.options(load.Shape)
+	options := bench.Options{Bin: l.bin, SampleRate: load.SampleRate, Store: l.store}
 	if l.export {
 		if options.Export, err = bench.StartReceiver(); err != nil {
 			return cost, err
