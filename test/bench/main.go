@@ -65,7 +65,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.StringVar(&l.profile, "profile", "", "write the service's CPU profile, from one more run of one workload, to this `file`")
 	flags.DurationVar(&l.soakFor, "soak", 20*time.Minute, "the length of the soak")
 	flags.Usage = func() {
-		fmt.Fprintln(flags.Output(), usage)
+		fmt.Fprint(flags.Output(), usage, "\n")
 		flags.PrintDefaults()
 	}
 	if err := flags.Parse(args); err != nil {

@@ -110,7 +110,9 @@ func (v *victim) tally(ctx context.Context, truths []bench.Truth, judge func(ben
 	}
 }
 
-func errorTraces(t bench.Truth, got bench.Arrival) (matters, whole bool) { return t.Failed, got.Whole(t) }
+func errorTraces(t bench.Truth, got bench.Arrival) (matters, whole bool) {
+	return t.Failed, got.Whole(t)
+}
 
 // slowTurns begins a shape's turns evenly over one time, and makes each last another.
 // Halfway through, it restarts the server after stop, unless that is nil.

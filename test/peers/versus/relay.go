@@ -152,7 +152,9 @@ func (l *lab) memory(ctx context.Context) error {
 	native, otlp := shape.Prepare(bench.Native), shape.Prepare(bench.OTLP)
 	got, err := alternate(ctx, l.runs,
 		func(ctx context.Context) (relayed, error) { return l.relayOurs(ctx, native, false, 0) },
-		func(ctx context.Context) (relayed, error) { return l.relayTheirs(ctx, otlp, settings{SmallHeap: true}, 0) })
+		func(ctx context.Context) (relayed, error) {
+			return l.relayTheirs(ctx, otlp, settings{SmallHeap: true}, 0)
+		})
 	if err != nil {
 		return err
 	}
