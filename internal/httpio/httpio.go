@@ -2,7 +2,6 @@
 package httpio
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -41,20 +40,6 @@ func Body(r *http.Request, limit int64) (io.Reader, error) {
 		return &limited{plain, limit, limit}, nil
 	}
 	return nil, ErrEncoding
-}
-
-// ReadBody reads all of Body. Status gives the answer to its errors.
-func ReadBody(r *http.Request, limit int64) ([]byte, error) {
-	body, err := Body(r, limit)
-	if err != nil {
-		return nil, err
-	}
-	// A stated length alone reserves little.
-	buf := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), 1<<20)+bytes.MinRead))
-	if _, err := buf.ReadFrom(body); err != nil {
-		return nil, fmt.Errorf("read the request: %w", err)
-	}
-	return buf.Bytes(), nil
 }
 
 // Status returns the HTTP status for a request that could not be read.

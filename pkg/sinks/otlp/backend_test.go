@@ -72,7 +72,11 @@ func (b *backend) take(request *otlptest.Request, header http.Header, path strin
 
 func (b *backend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var request otlptest.Request
-	body, err := httpio.ReadBody(r, httpio.MaxBody)
+	var body []byte
+	plain, err := httpio.Body(r, httpio.MaxBody)
+	if err == nil {
+		body, err = io.ReadAll(plain)
+	}
 	if err != nil || proto.Unmarshal(body, &request) != nil || r.Header.Get("Content-Type") != "application/x-protobuf" {
 		http.Error(w, "undecodable", http.StatusBadRequest)
 		return
