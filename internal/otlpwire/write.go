@@ -66,7 +66,41 @@ func (w *Writer) String(num protowire.Number, s string) {
 }
 
 // Attr writes a KeyValue. JSON becomes arrays and maps, and an integer beyond int64 its digits as a string.
-func (w *Writer) Attr(num protowire.Number, a events.Attr) { w.attr(num, a, 0) }
+func (w *Writer) Attr(num protowire.Number, a events.Attr) {
+	if !w.shortAttr(num, &a) {
+		w.attr(num, a, 0)
+	}
+}
+
+// shortAttr writes what most attributes are, and most of a span: short text or
+// an integer, for which every tag and length is one byte and known in advance.
+func (w *Writer) shortAttr(num protowire.Number, a *events.Attr) bool {
+	const (
+		framing = 4 // The tags and lengths of the key and the value.
+		oneByte = 127
+		nested  = byte(protowire.BytesType)
+	)
+	var text string
+	size := 0 // Of the AnyValue.
+	switch a.Value.Type() {
+	case events.StringType:
+		text = a.Value.String()
+		size = 2 + len(text)
+	case events.IntType:
+		size = 1 + protowire.SizeVarint(uint64(a.Value.Int()))
+	}
+	if size == 0 || num > oneByte>>3 || framing+len(a.Key)+size > oneByte || !utf8.ValidString(a.Key) || !utf8.ValidString(text) {
+		return false
+	}
+	b := append(w.Buf, byte(num)<<3|nested, byte(framing+len(a.Key)+size), AttrKey<<3|nested, byte(len(a.Key)))
+	b = append(append(b, a.Key...), AttrValue<<3|nested, byte(size))
+	if a.Value.Type() == events.StringType {
+		w.Buf = append(append(b, ValueString<<3|nested, byte(len(text))), text...)
+	} else {
+		w.Buf = protowire.AppendVarint(append(b, ValueInt<<3|byte(protowire.VarintType)), uint64(a.Value.Int()))
+	}
+	return true
+}
 
 func (w *Writer) attr(num protowire.Number, a events.Attr, depth int) {
 	pair := w.Begin(num)

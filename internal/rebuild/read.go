@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/spanloom/spanloom/pkg/bus"
-	"github.com/spanloom/spanloom/pkg/events"
 )
 
 // Bounds of a batch. Three are in flight, and their results are several times their size.
@@ -24,46 +23,63 @@ type input struct {
 	last     bool
 }
 
-var errEnd = errors.New("the end of the rebuild's log")
+// reader cuts the log into batches. It makes no consumer, so the right to read is enough.
+type reader struct {
+	log    bus.Stream
+	end    uint64
+	batch  input
+	inputs chan<- input
+}
 
 // read rides out outages of the bus. When ctx ends it returns nil, so that the later stages can drain.
-func (j *Job) read(ctx context.Context, from State, inputs chan<- input) error {
-	in, end := input{upTo: from.Cursor}, from.Log.Last
-	reader := bus.Reader{
-		Message: func(m bus.Message) error {
-			if m.Seq <= end {
-				in.messages, in.bytes, in.upTo = append(in.messages, m), in.bytes+len(m.Data), m.Position
-			}
-			if m.Seq >= end {
-				return errEnd
-			}
-			if len(in.messages) < batchMessages && in.bytes < batchBytes {
-				return nil
-			}
-			err := send(ctx, inputs, in)
-			in = input{upTo: in.upTo, messages: make([]bus.Message, 0, len(in.messages))}
-			return err
-		},
-		CaughtUp: func(bus.Position, events.Time) error { return errEnd }, // The last messages were erased.
-	}
-	for backoff := j.backoff("reading the log"); in.upTo.Seq < end; {
-		before := in.upTo
-		err := j.Bus.Events().Follow(ctx, in.upTo, reader)
-		broke, isBreak := errors.AsType[*bus.Break](err)
-		switch {
-		case ctx.Err() != nil:
-			return nil
-		case errors.Is(err, errEnd):
-			in.upTo.Seq = end
-		case isBreak && broke.Rewound:
-			return fmt.Errorf("the log is no longer the one that this rebuild began on: %w", broke)
-		case isBreak:
-			in.trimmed, in.upTo = in.trimmed+min(broke.Resume.Seq, end)-in.upTo.Seq, broke.Resume
-		case in.upTo == before: // One that got somewhere may only have waited long for a slow sink.
-			_ = backoff.Wait(ctx, err)
+func (j *Job) read(ctx context.Context, from State, inputs chan<- input) (failure error) {
+	r := reader{j.Bus.Events(), from.Log.Last, input{upTo: from.Cursor}, inputs}
+	interrupted := j.backoff("reading the log").Do(ctx, func() error {
+		err := r.scan(ctx)
+		if _, rewound := errors.AsType[*bus.Break](err); rewound {
+			failure, err = fmt.Errorf("the log is no longer the one that this rebuild began on: %w", err), nil
 		}
+		return err
+	})
+	if interrupted == nil && failure == nil {
+		r.batch.upTo.Seq, r.batch.last = r.end, true
+		_ = send(ctx, inputs, r.batch)
 	}
-	in.last = true
-	_ = send(ctx, inputs, in)
-	return nil
+	return failure
+}
+
+func (r *reader) scan(ctx context.Context) error {
+	if err := r.check(ctx, r.batch.upTo.Seq+1); err != nil {
+		return err
+	}
+	err := r.log.Scan(ctx, ">", r.batch.upTo.Seq+1, r.end, func(m bus.Message) error {
+		in := &r.batch
+		if m.Seq != in.upTo.Seq+1 {
+			if err := r.check(ctx, m.Seq); err != nil {
+				return err
+			}
+		}
+		in.messages, in.bytes, in.upTo = append(in.messages, m), in.bytes+len(m.Data), m.Position
+		if len(in.messages) < batchMessages && in.bytes < batchBytes {
+			return nil
+		}
+		err := send(ctx, r.inputs, *in)
+		*in = input{upTo: in.upTo, messages: make([]bus.Message, 0, len(in.messages))}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return r.check(ctx, r.end+1)
+}
+
+// check finds out why the messages before next are missing: erasure leaves holes that
+// are no loss, and those of retention are counted. It returns a *bus.Break only for a log that was rewound.
+func (r *reader) check(ctx context.Context, next uint64) error {
+	at := r.batch.upTo
+	err := r.log.Check(ctx, at)
+	if broke, ok := errors.AsType[*bus.Break](err); ok && !broke.Rewound {
+		r.batch.trimmed, err = r.batch.trimmed+min(broke.Resume.Seq, next-1)-at.Seq, nil
+	}
+	return err
 }

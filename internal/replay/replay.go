@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"runtime/debug"
 	"slices"
 
 	"github.com/spanloom/spanloom/internal/config"
@@ -32,8 +34,8 @@ Examples:
   replay --config spanloom.yaml --what-if proposed.yaml
   replay --from sqlite:traces.db --to postgres://db/spanloom`
 
-// The share of the memory budget that is for open traces, as in the service.
-const openTraceShare = 0.4
+// Shares of the memory budget, as in the service.
+const openTraceShare, heapShare = 0.4, 0.85
 
 type command struct {
 	Session string `arg:"" optional:"" env:"-" help:"The session to replay."`
@@ -142,6 +144,11 @@ func (r *run) prepare() (err error) {
 		return err
 	}
 	r.parts.Assembler.Memory = int(openTraceShare * float64(s.Limits.Memory))
+	// A replay makes much garbage and keeps little, so the collector is paced by the budget.
+	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
+		debug.SetMemoryLimit(int64(heapShare * float64(s.Limits.Memory)))
+		debug.SetGCPercent(300)
+	}
 	return nil
 }
 

@@ -101,7 +101,7 @@ func (s *service) catchUp(name string, write handler) func(context.Context, cons
 			log.Warn("the log has been trimmed too, so this sink gets only the turns that it still holds")
 		}
 		assembly := s.parts.Assembler
-		assembly.Memory = s.share(catchUpShare)
+		assembly.Memory, assembly.Sampler = s.share(catchUpShare), s.instance.Sampler()
 		backoff := retry.Backoff{Max: 5 * time.Second, Log: log, What: "delivery"}
 		state, err = rebuild.Job{Bus: s.bus, Assembler: assembly, Log: log, Write: func(ctx context.Context, results []trace.Result) error {
 			return backoff.Do(ctx, func() error {

@@ -147,6 +147,8 @@ func (f *Feed[T]) start(ctx context.Context) (*Feed[T], error) {
 
 // open finds the feed's consumer on the server, or makes it.
 func (f *Feed[T]) open(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTime)
+	defer cancel()
 	consumer, err := f.bus.JS.Consumer(ctx, f.stream.Name, f.config.Name)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
 		consumer, err = f.create(ctx)
@@ -183,6 +185,8 @@ func (f *Feed[T]) create(ctx context.Context) (jetstream.Consumer, error) {
 
 // Done reports whether the feed, on any of its replicas, has handled everything up to a sequence number of its stream.
 func (f *Feed[T]) Done(ctx context.Context, seq uint64) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTime)
+	defer cancel()
 	consumer, err := f.bus.JS.Consumer(ctx, f.stream.Name, f.config.Name)
 	return err == nil && consumer.CachedInfo().AckFloor.Stream >= seq, err
 }

@@ -94,6 +94,8 @@ func Remove(ctx context.Context, b *bus.Bus, name string) error {
 }
 
 func durables(ctx context.Context, b *bus.Bus, s bus.Stream) (feeds []*jetstream.ConsumerInfo, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTime)
+	defer cancel()
 	stream, err := b.JS.Stream(ctx, s.Name)
 	if err != nil {
 		return nil, fmt.Errorf("list the consumers of %s: %w", s.Name, err)

@@ -9,6 +9,9 @@ import (
 	"github.com/spanloom/spanloom/pkg/trace"
 )
 
+// The encoder keeps its memory for the next batch, unless a huge trace has made it larger than this.
+const spareBytes = 16 << 20
+
 // item is one span to be sent.
 type item struct {
 	result *trace.Result
@@ -16,8 +19,9 @@ type item struct {
 	// parent is the id under which the span's parent is exported.
 	parent events.SpanID
 	// counts says that the back end is to add this span's usage to its totals.
-	counts bool
-	shrunk bool
+	counts  bool
+	shrunk  bool
+	settled bool // Accepted, or refused for good.
 
 	resource, scope []byte // The fields that ResourceSpans and ScopeSpans have beside their lists.
 	encoded         []byte // As a field of ScopeSpans.
@@ -111,12 +115,10 @@ func request(items []item) []byte {
 
 // encode returns the spans of results that are not settled. They are valid until the next call.
 func (e *encoder) encode(results []trace.Result, settled map[spanKey]bool) []item {
-	e.Buf = e.Buf[:0]
-	count := 0
-	for i := range results {
-		count += len(results[i].Spans)
+	if e.Buf = e.Buf[:0]; cap(e.Buf) > spareBytes {
+		e.Buf, e.items = nil, nil
 	}
-	items := make([]item, 0, count)
+	items := e.items[:0]
 	type revision struct {
 		trace  events.TraceID
 		number int
@@ -128,7 +130,9 @@ func (e *encoder) encode(results []trace.Result, settled map[spanKey]bool) []ite
 			items = plan(items, r)
 		}
 	}
-	items = slices.DeleteFunc(items, func(it item) bool { return settled[it.key()] })
+	if e.items = items; len(settled) > 0 {
+		items = slices.DeleteFunc(items, func(it item) bool { return settled[it.key()] })
+	}
 	for i := range items {
 		it := &items[i]
 		if i > 0 && sameOrigin(it, &items[i-1]) {

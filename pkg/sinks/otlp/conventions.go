@@ -184,9 +184,12 @@ func (e *encoder) usage(keys usageKeys, u events.Usage) {
 
 // put writes an attribute unless the span has its own under that key.
 func (e *encoder) put(a events.Attr) {
-	if _, has := e.own.Get(a.Key); !has {
-		e.attr(otlpwire.SpanAttrs, a)
+	if e.ownKeys&keyBit(a.Key) != 0 {
+		if _, has := e.own.Get(a.Key); has {
+			return
+		}
 	}
+	e.attr(otlpwire.SpanAttrs, a)
 }
 
 func (e *encoder) putText(key, text string) {

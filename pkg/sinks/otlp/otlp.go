@@ -72,12 +72,18 @@ func (e *Exporter) Probe(ctx context.Context) error {
 // good are narrowed down, and their traces returned in a *sinks.RejectedError.
 func (e *Exporter) Write(ctx context.Context, results []trace.Result) error {
 	pending := e.encoder.encode(results, e.settled)
-	for len(pending) > 0 {
-		n := fitting(pending, e.settings.BatchBytes)
-		if err := e.deliver(ctx, pending[:n]); err != nil {
+	defer clear(pending) // They point into results.
+	for rest := pending; len(rest) > 0; {
+		n := fitting(rest, e.settings.BatchBytes)
+		if err := e.deliver(ctx, rest[:n]); err != nil {
+			for i := range pending {
+				if pending[i].settled {
+					e.settled[pending[i].key()] = true
+				}
+			}
 			return fmt.Errorf("export to %s: %w", e.Endpoint(), err)
 		}
-		pending = pending[n:]
+		rest = rest[n:]
 	}
 	rejections := e.rejections
 	e.rejections = nil
@@ -141,7 +147,7 @@ func (e *Exporter) partialReason(response []byte, sent int) string {
 func (e *Exporter) settle(batch []item, reason string) {
 	for i := range batch {
 		it := &batch[i]
-		e.settled[it.key()] = true
+		it.settled = true
 		if reason != "" && !e.rejected[it.result.ID] {
 			e.rejected[it.result.ID] = true
 			e.rejections = append(e.rejections, sinks.Rejection{Summary: it.result.Summary, Reason: reason})

@@ -27,7 +27,9 @@ type encoder struct {
 	profile   profile
 	content   Content
 	shrinking bool
+	items     []item
 	own       events.Attrs // Those of the span in hand, which beat the ones that we derive.
+	ownKeys   uint64       // Has the bit of each of their keys, which spares most searches.
 }
 
 // exportedID keeps a placeholder from taking the id of the span that it stands
@@ -119,8 +121,8 @@ func (e *encoder) whole(it *item) {
 	}
 	e.head(exportedID(s), parent, &otel, s.Start, s.End)
 
-	if e.own = body.Attrs; !it.counts && slices.ContainsFunc(e.own, isUsage) {
-		e.own = slices.DeleteFunc(slices.Clone(e.own), isUsage)
+	if e.setOwn(body.Attrs); !it.counts && slices.ContainsFunc(e.own, isUsage) {
+		e.setOwn(slices.DeleteFunc(slices.Clone(e.own), isUsage))
 	}
 	e.attrs(otlpwire.SpanAttrs, e.own, &body)
 	e.describe(it)
@@ -145,6 +147,15 @@ func (e *encoder) whole(it *item) {
 	}
 }
 
+func (e *encoder) setOwn(attrs events.Attrs) {
+	e.own, e.ownKeys = attrs, 0
+	for i := range attrs {
+		e.ownKeys |= keyBit(attrs[i].Key)
+	}
+}
+
+func keyBit(key string) uint64 { return 1 << (len(key) % 64) }
+
 func isUsage(a events.Attr) bool { return dialect.IsUsage(a.Key) }
 
 // amendment writes a span's new outcome as a child, because some back ends never replace a span.
@@ -152,7 +163,7 @@ func (e *encoder) amendment(it *item) {
 	s := it.span()
 	otel := events.OTel{Name: "amended: " + s.Status.String(), Kind: otlpwire.KindInternal}
 	e.head(derivedID(s, "revision "+strconv.Itoa(it.result.Revision)), s.ID, &otel, s.End, s.End)
-	e.own = nil
+	e.setOwn(nil)
 	e.putText("spanloom.amends", s.ID.String())
 	if it.counts && s.Usage.Known() {
 		e.putText(keyOpenInferenceKind, conventionOf(s.Type).openInference)
@@ -233,7 +244,7 @@ func (e *encoder) allowed(b events.Body) events.Body {
 // attrs writes a list, with the payloads of body back in the places that they were taken from.
 func (e *encoder) attrs(num protowire.Number, list events.Attrs, body *events.Body) {
 	for _, a := range shortened(e, list) {
-		if body != nil {
+		if body != nil && e.content != ContentOff {
 			a = dialect.Restore(a, body)
 		}
 		e.attr(num, a)

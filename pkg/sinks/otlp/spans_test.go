@@ -2,8 +2,6 @@ package otlp_test
 
 import (
 	"bytes"
-	"io"
-	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -268,19 +266,4 @@ func TestProfiles(t *testing.T) {
 		wantAttrs(t, b.named(t, "chat m"), c.model)
 		wantAttrs(t, b.named(t, "execute_tool rm"), c.tool)
 	}
-}
-
-func BenchmarkWrite(b *testing.B) {
-	e := open(b, otlp.Config{URL: serveHTTP(b, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))})
-	var results []trace.Result
-	for i := range byte(100) {
-		r := turn()
-		r.ID[0] = i
-		results = append(results, r)
-	}
-	b.ReportAllocs()
-	for b.Loop() {
-		testkit.Must(b, e.Write(b.Context(), results))
-	}
-	b.ReportMetric(float64(b.Elapsed())/float64(b.N*len(results)*len(results[0].Spans)), "ns/span")
 }
