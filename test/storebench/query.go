@@ -20,7 +20,7 @@ type question func(ctx context.Context, t *trace.Trace) error
 
 // query gives the median time of each kind of query, asked about turns from all over the store.
 func (b *bench) query(ctx context.Context) (cells []cell, err error) {
-	const often, seldom = 41, 3
+	const often, seldom = 301, 3
 	tool := func(t *trace.Trace) *trace.Span { return &t.Spans[3] }
 	random := rand.New(rand.NewPCG(*seed, 0))
 	for _, kind := range []struct {

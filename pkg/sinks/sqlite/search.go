@@ -16,7 +16,7 @@ import (
 func (s *Store) Trace(ctx context.Context, id events.TraceID) (trace.Trace, error) {
 	var row core.Row
 	err := s.view(ctx, func(c *conn) {
-		f := finder{conn: c, segments: c.segments()}
+		f := finder{conn: c, segments: s.filters.attach(c, c.segments())}
 		_, row = f.find(id)
 	})
 	if err != nil {
@@ -75,6 +75,9 @@ func (s *Store) search(ctx context.Context, f *core.Filter, offer func(core.Row)
 	keys := filterKeys(f)
 	return s.view(ctx, func(c *conn) {
 		segments := c.segments()
+		if len(keys) > 0 {
+			s.filters.attach(c, segments)
+		}
 		slices.SortFunc(segments, func(a, b segment) int { return cmp.Compare(b.latest, a.latest) })
 		for _, s := range segments {
 			if s.latest >= int64(f.From) && s.earliest <= int64(f.To) {

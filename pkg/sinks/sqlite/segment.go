@@ -21,6 +21,7 @@ type segment struct {
 	period
 	entries, turns int64 // As it was written.
 	deleted        int64 // Turns, since then.
+	filter         bloom // Nil unless it is at hand.
 }
 
 // period bounds the Summary.When of some turns.
@@ -35,7 +36,7 @@ func (p period) join(q period) period {
 // segments lists them all, oldest first.
 func (c *conn) segments() (all []segment) {
 	for r := range c.rows("SELECT id, first, last, earliest, latest, entries, turns, deleted FROM segments ORDER BY id") {
-		all = append(all, segment{r.int(0), r.int(1), r.int(2), period{r.int(3), r.int(4)}, r.int(5), r.int(6), r.int(7)})
+		all = append(all, segment{r.int(0), r.int(1), r.int(2), period{r.int(3), r.int(4)}, r.int(5), r.int(6), r.int(7), nil})
 	}
 	return all
 }
@@ -44,6 +45,9 @@ func (s *segment) piece(k key) int64 { return s.id<<keyBits | int64(k) }
 
 // lookUp returns the entries under one key.
 func (c *conn) lookUp(s *segment, k key) (entries []entry) {
+	if len(s.filter) >= blockBytes && !s.filter.probe(k, false) {
+		return nil
+	}
 	for row := range c.rows("SELECT entries FROM postings WHERE id BETWEEN ? AND ? LIMIT 1", s.piece(k), s.piece(maxKey)) {
 		entries, c.err = unpackPiece(nil, row.bytes(0), k, k)
 	}
@@ -66,6 +70,9 @@ func (c *conn) saveSegment(s *segment, entries []entry) {
 		return
 	}
 	c.exec("INSERT INTO segments VALUES (?, ?, ?, ?, ?, ?, ?, 0)", s.id, s.first, s.last, s.earliest, s.latest, s.entries, s.turns)
+	if s.entries >= filteredSegment {
+		c.exec("INSERT INTO filters VALUES (?, ?)", s.id, []byte(filterOf(entries)))
+	}
 	var piece []byte
 	for n := 0; len(entries) > 0; entries = entries[n:] {
 		piece, n = packPiece(piece[:0], entries)
@@ -86,6 +93,7 @@ func (c *conn) rewrite(run []segment) {
 			entries = append(entries, e+entry(s.first-merged.first))
 		}
 		c.exec("DELETE FROM postings WHERE id BETWEEN ? AND ?", s.piece(0), s.piece(maxKey))
+		c.exec("DELETE FROM filters WHERE id = ?", s.id)
 		c.exec("DELETE FROM segments WHERE id = ?", s.id)
 	}
 	if len(run) > 1 {

@@ -5,7 +5,8 @@
 // rewrite a page for every turn. So every table here is only appended to. A
 // turn is a row under a sequence number that is never used again, and a
 // revision is a new row. Rows are found by term through sorted segments
-// (segment.go), and by time through the bounds of each zone of rows (search.go).
+// (segment.go) and their filters (bloom.go), and by time through the bounds of
+// each zone of rows (search.go).
 package sqlite
 
 import (
@@ -42,6 +43,7 @@ CREATE TABLE segments (
 	entries INTEGER NOT NULL, turns INTEGER NOT NULL, deleted INTEGER NOT NULL
 ) STRICT;
 CREATE TABLE postings (id INTEGER PRIMARY KEY, entries BLOB NOT NULL) STRICT;
+CREATE TABLE filters (id INTEGER PRIMARY KEY, bits BLOB NOT NULL) STRICT;
 CREATE TABLE erased (id INTEGER PRIMARY KEY, session BLOB NOT NULL UNIQUE) STRICT;
 CREATE TRIGGER turn_deleted AFTER DELETE ON turns BEGIN
 	DELETE FROM spans WHERE seq = old.seq;
@@ -66,6 +68,7 @@ type Store struct {
 
 	writing chan struct{} // Held by whoever uses writer.
 	writer  writer
+	filters filters
 
 	mu     sync.Mutex
 	idle   []*conn // For reading.

@@ -13,9 +13,11 @@ import (
 	"testing"
 
 	"github.com/spanloom/spanloom/internal/testkit"
+	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sinks"
 	"github.com/spanloom/spanloom/pkg/sinks/sinktest"
 	"github.com/spanloom/spanloom/pkg/sinks/sqlite"
+	"github.com/spanloom/spanloom/pkg/trace"
 )
 
 func TestContract(t *testing.T) {
@@ -114,6 +116,35 @@ func TestFileStopsGrowingUnderRetention(t *testing.T) {
 	}
 	if n := number(t, db, "SELECT count(*) FROM segments"); n > 3 {
 		t.Errorf("%d segments are left", n)
+	}
+}
+
+// Large segments have filters, which a reader keeps while another process merges and rewrites the segments.
+func TestFindsEveryTurnWhileLargeSegmentsChange(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "traces.db")
+	writer, reader, generator := open(t, path), open(t, path), &sinktest.Generator{Rate: 1}
+	var written []trace.Result
+	for round := range 10 {
+		batch := generator.Batch(700)
+		testkit.Must(t, writer.Write(t.Context(), batch))
+		written = append(written, batch[100], batch[699])
+		if round%4 == 0 {
+			_, err := writer.Erase(t.Context(), events.Digest(batch[0].Session))
+			testkit.Must(t, err)
+		}
+		for _, r := range written {
+			_, err := reader.Trace(t.Context(), r.ID)
+			testkit.Must(t, err)
+			page, err := reader.Find(t.Context(), sinks.Query{Session: r.Session, SpanPrefix: r.Spans[5].ID.String()})
+			if err != nil || len(page.Summaries) != 1 {
+				t.Fatalf("round %d: found %d turns, with error %v", round, len(page.Summaries), err)
+			}
+		}
+	}
+	db := plain(t, path)
+	if n := number(t, db, "SELECT count(*) FROM filters"); n == 0 || n >= 10 || n != number(t, db, "SELECT count(*) FROM segments") {
+		t.Errorf("%d filters, want one for each segment, and some segments merged", n)
 	}
 }
 
