@@ -67,7 +67,7 @@ func (s *stage) start(cmd *exec.Cmd) error {
 	s.running = append(s.running, exited)
 	go func() {
 		defer close(exited)
-		if err := cmd.Wait(); err != nil && output.Len() > 0 { // A killed agent says nothing.
+		if err := cmd.Wait(); cmd.ProcessState.ExitCode() > 0 && output.Len() > 0 { // Not one that was killed.
 			s.cancel(fmt.Errorf("%s: %w\n%s", filepath.Base(cmd.Path), err, &output))
 		}
 	}()

@@ -70,7 +70,7 @@ func TestDemoAgentAtSampleRateZero(t *testing.T) {
 			"iteration 2[MINI tool:ask_researcher[subagent:researcher[iteration 1[NANO tool:search_wiki[retrieval:wiki]] iteration 2[NANO]]]] " +
 			"compaction:auto[MINI] iteration 3[MINI tool:edit_file] iteration 4[MINI]]"))
 		logged := fmt.Sprint(testkit.Logged(t, s.Bus()))
-		demoPrints(t, logged, `postgres://checkout:\*+REDACTED\*+@db.internal`)
+		demoPrints(t, logged, `postgres://checkout:\*+REDACTED\*+@db.internal/shop`)
 		tt.Equal(t, "the password is in the log", strings.Contains(logged, "example-password"), false)
 	})
 
