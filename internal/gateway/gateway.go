@@ -172,7 +172,6 @@ func (g *Gateway) prepare(e *events.Event, last *resource) {
 		e.Time, e.Marks = g.now(), e.Marks|events.Stamped
 	}
 	if e.Marks&eventjson.Rated == 0 {
-		e.Attrs = slices.Clip(e.Attrs) // What lies beyond them may be another event's.
 		g.config.Risk.Apply(e)
 	}
 	e.Marks &^= eventjson.Rated

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"unsafe"
 
 	"github.com/spanloom/spanloom/internal/dialect"
-	"github.com/spanloom/spanloom/internal/httpio"
 	"github.com/spanloom/spanloom/internal/otlpwire"
 	"github.com/spanloom/spanloom/pkg/events"
 )
@@ -38,25 +38,20 @@ var errTooLarge = errors.New("the request holds too many spans or attributes to 
 // decoder reads one ExportTraceServiceRequest.
 type decoder struct {
 	otlpwire.Reader
-	events  []events.Event
+	*workspace
 	partial PartialError
 	budget  int
-	share   *httpio.Share
 	owed    int // Spent, and not yet added to the share.
-
-	// Spans take their parts from these blocks, to save allocations.
-	attrs events.Attrs
-	otels []events.OTel
 }
 
 // decode returns the events of a request, which they point into. With a *PartialError it returns the good ones.
-func decode(request []byte, share *httpio.Share) ([]events.Event, error) {
-	d := decoder{budget: min(growthAllowance+maxGrowth*len(request), maxDecoded), share: share}
+func decode(request []byte, w *workspace) ([]events.Event, error) {
+	d := decoder{budget: min(growthAllowance+maxGrowth*len(request), maxDecoded), workspace: w}
 	spans := d.count(request, otlpwire.RequestResources, otlpwire.GroupList, otlpwire.GroupList)
 	if d.spend(spans * int(unsafe.Sizeof(events.Event{})+unsafe.Sizeof(events.OTel{}))); d.Err != nil {
 		return nil, d.Err
 	}
-	d.events, d.otels = make([]events.Event, 0, spans), make([]events.OTel, spans)
+	d.events, d.otels = slices.Grow(d.events, spans), slices.Grow(d.otels, spans)[:spans]
 	for f := d.Fields(request); f.Next(); {
 		if f.Num == otlpwire.RequestResources {
 			d.resourceSpans(f.Bytes)
@@ -208,6 +203,9 @@ func (d *decoder) span(message []byte, e *events.Event, reader *dialect.Reader) 
 	if reader.Read(e); len(e.Session) > events.MaxSessionLen {
 		return fmt.Sprintf("its session id is over the limit of %d bytes", events.MaxSessionLen)
 	}
+	if e.Type == events.Tool {
+		d.leaveRoom(&e.Attrs)
+	}
 	if !e.Parent.IsZero() && mayBeRemote(e) {
 		e.Marks |= events.Remote
 	}
@@ -274,14 +272,25 @@ func (d *decoder) attr(list *events.Attrs, message []byte) {
 	a := d.Attr(message)
 	d.spend(int(unsafe.Sizeof(a)))
 	n, used := len(*list), len(d.attrs)
-	if n > 0 && &(*list)[n-1] != &d.attrs[used-1] {
+	if n > 0 && !d.isLast(*list) {
 		*list = append(*list, a) // The sender put other fields between the attributes.
 		return
 	}
 	if used == cap(d.attrs) {
-		d.attrs = append(make(events.Attrs, 0, 2*n+min(32+2*used, 512)), *list...)
+		d.attrs = append(make(events.Attrs, 0, 2*n+min(32+2*used, 1<<16)), *list...)
 	}
 	d.attrs = append(d.attrs, a)
 	used = len(d.attrs)
 	*list = d.attrs[used-n-1 : used : used]
+}
+
+func (d *decoder) isLast(list events.Attrs) bool {
+	return &list[len(list)-1] == &d.attrs[len(d.attrs)-1]
+}
+
+// leaveRoom lets a call's risk and target be appended to its attributes without a copy.
+func (d *decoder) leaveRoom(list *events.Attrs) {
+	if n, used := len(*list), len(d.attrs); n > 0 && used+2 <= cap(d.attrs) && d.isLast(*list) {
+		*list, d.attrs = d.attrs[used-n:used:used+2], d.attrs[:used+2]
+	}
 }

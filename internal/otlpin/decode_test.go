@@ -14,14 +14,13 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/spanloom/spanloom/internal/httpio"
 	"github.com/spanloom/spanloom/internal/otlptest"
 	"github.com/spanloom/spanloom/internal/otlpwire"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
-func parseProtobuf(request []byte) ([]events.Event, error) { return decode(request, new(httpio.Share)) }
+func parseProtobuf(request []byte) ([]events.Event, error) { return decode(request, new(workspace)) }
 
 // everything returns a request that uses every field.
 func everything() *otlptest.Request {

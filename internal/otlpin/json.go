@@ -3,13 +3,13 @@ package otlpin
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"unicode"
 	"unsafe"
 
 	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/spanloom/spanloom/internal/httpio"
 	"github.com/spanloom/spanloom/internal/otlpwire"
 	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
@@ -35,20 +35,21 @@ func Recognises(document gjson.Result) bool {
 // ParseJSON returns the events of one JSON value: a request, an array of them,
 // or a trace from Tempo. With a *PartialError it returns those of the good spans.
 func ParseJSON(document []byte) ([]events.Event, error) {
-	return decodeJSON(document, new(httpio.Share))
+	return decodeJSON(document, new(workspace))
 }
 
 // decodeJSON goes by way of protobuf, so that the two encodings cannot come to differ.
-func decodeJSON(document []byte, share *httpio.Share) ([]events.Event, error) {
+func decodeJSON(document []byte, w *workspace) ([]events.Event, error) {
 	t := transcoder{text: unsafe.String(unsafe.SliceData(document), len(document))} // Nothing of it outlives the call.
 	if err := rawjson.Check(t.text); err != nil {
 		return nil, err
 	}
-	t.Buf = make([]byte, 0, len(document)/2)
+	t.Buf = slices.Grow(w.transcoded[:0], len(document)/2)
 	if err := t.field(jsonField{message: requestJSON}, 0); err != nil {
 		return nil, fmt.Errorf("not OTLP: %w", err)
 	}
-	return decode(t.Buf, share)
+	w.transcoded = t.Buf
+	return decode(t.Buf, w)
 }
 
 // jsonMessage describes a message by the JSON names of its fields.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"mime"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -43,6 +44,7 @@ type Receiver struct {
 
 // NewReceiver returns a receiver that acknowledges a request once accept has
 // returned nil for its events. On any error the sender is asked to try again.
+// Accept must not keep the events or their strings.
 func NewReceiver(accept func(context.Context, []events.Event) error) *Receiver {
 	return &Receiver{MaxBytes: DefaultMaxBytes, accept: accept, reading: make(chan struct{}, 4)}
 }
@@ -146,18 +148,19 @@ func (r *Receiver) exportHTTP(w http.ResponseWriter, req *http.Request, mediaTyp
 	case mediaType != otlpwire.ContentType:
 		return nil, &failure{http.StatusUnsupportedMediaType, codes.InvalidArgument, "the Content-Type must be " + otlpwire.ContentType + " or " + jsonType}
 	}
-	share := httpio.Share{Budget: r.Budget}
-	defer share.Release()
-	body, err := share.Body(w, req, int64(r.MaxBytes))
+	work := takeWorkspace(r.Budget)
+	defer work.release()
+	body, err := work.share.Body(w, req, int64(r.MaxBytes))
 	if err != nil {
 		return nil, unreadable(err)
 	}
 	// A stated length alone reserves little.
-	request := bytes.NewBuffer(make([]byte, 0, min(max(req.ContentLength, 0), 1<<20)+bytes.MinRead))
+	request := bytes.NewBuffer(slices.Grow(work.body[:0], int(min(max(req.ContentLength, 0), 1<<20))+bytes.MinRead))
 	if _, err := request.ReadFrom(body); err != nil {
 		return nil, unreadable(err)
 	}
-	list, err := parse(request.Bytes(), &share)
+	work.body = request.Bytes()
+	list, err := parse(work.body, work)
 	return r.export(req.Context(), list, err)
 }
 
@@ -192,11 +195,11 @@ func (r *Receiver) handleGRPC(_ any, stream grpc.ServerStream) error {
 	if err != nil {
 		return err
 	}
-	share := httpio.Share{Budget: r.Budget}
-	defer share.Release()
+	work := takeWorkspace(r.Budget)
+	defer work.release()
 	var list []events.Event
-	if err = share.Grow(len(request)); err == nil {
-		list, err = decode(request, &share)
+	if err = work.share.Grow(len(request)); err == nil {
+		list, err = decode(request, work)
 	}
 	partial, failed := r.export(ctx, list, err)
 	if failed != nil {

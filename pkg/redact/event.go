@@ -128,8 +128,13 @@ func (r *Redactor) attrs(list *events.Attrs) (changed bool) {
 		as, changed = append(as[:maxItems-1:maxItems-1], events.Int(attrDropped, len(as)-maxItems+1)), true
 	}
 	for i := range as {
-		masked := r.value(as[i])
-		if masked.Key = r.Name(masked.Key); masked != as[i] {
+		a := &as[i]
+		key, level := r.attrKey(a.Key)
+		if level == public && key == a.Key && r.isPlain(a.Value) {
+			continue
+		}
+		masked := r.value(*a, level)
+		if masked.Key = key; masked != *a {
 			if !changed {
 				as, changed = slices.Clone(as), true
 			}
@@ -140,8 +145,19 @@ func (r *Redactor) attrs(list *events.Attrs) (changed bool) {
 	return changed
 }
 
-func (r *Redactor) value(a events.Attr) events.Attr {
-	typ, level := a.Value.Type(), r.secrecyOf(a.Key)
+// isPlain is the quick test that most values pass.
+func (r *Redactor) isPlain(v events.Value) bool {
+	switch v.Type() {
+	case events.StringType:
+		return len(v.String()) <= r.maxChars && r.harmless(v.String())
+	case events.BytesType, events.JSONType:
+		return false
+	}
+	return true
+}
+
+func (r *Redactor) value(a events.Attr, level secrecy) events.Attr {
+	typ := a.Value.Type()
 	if typ == events.BoolType || level < secret && (typ == events.IntType || typ == events.FloatType) {
 		return a
 	}
@@ -155,10 +171,10 @@ func (r *Redactor) value(a events.Attr) events.Attr {
 	case !level.spares(text):
 		return events.String(a.Key, r.hide(level, text))
 	case typ == events.BytesType && len(text) > r.maxChars:
-		return r.value(events.String(a.Key, describe("[binary, ", text)))
+		return r.value(events.String(a.Key, describe("[binary, ", text)), level)
 	case typ == events.BytesType:
 		if masked := settle(text, func(s string) string { return r.mask(s, 0) }); masked != text {
-			return r.value(events.Bytes(a.Key, []byte(masked)))
+			return r.value(events.Bytes(a.Key, []byte(masked)), level)
 		}
 		return a
 	case level != public && hidden(text), r.isNumericID(a.Key, text) && len(text) <= r.maxChars:

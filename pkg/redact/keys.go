@@ -3,6 +3,8 @@ package redact
 import (
 	"bytes"
 	"fmt"
+	"hash/maphash"
+	"math/rand/v2"
 	"strings"
 )
 
@@ -62,6 +64,28 @@ func squeeze(dst []byte, key string) []byte {
 		}
 	}
 	return dst
+}
+
+// knownKey is an attribute's key that needs no masking itself.
+type knownKey struct {
+	key     string
+	secrecy secrecy
+}
+
+var keySeed = maphash.MakeSeed()
+
+// attrKey masks an attribute's key and judges it. The same few keys come on every span, so it remembers them.
+func (r *Redactor) attrKey(key string) (masked string, level secrecy) {
+	slot := &r.knownKeys[maphash.String(keySeed, key)%uint64(len(r.knownKeys))]
+	known := slot.Load()
+	if known != nil && known.key == key {
+		return key, known.secrecy
+	}
+	// A slot changes hands seldom, or two keys that share it would allocate on every span.
+	if masked, level = r.Name(key), r.secrecyOf(key); masked == key && (known == nil || rand.N(64) == 0) {
+		slot.Store(&knownKey{strings.Clone(key), level})
+	}
+	return masked, level
 }
 
 func (r *Redactor) secrecyOf(key string) secrecy {

@@ -16,6 +16,7 @@ import (
 	"os"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"unicode/utf8"
 
 	"github.com/spanloom/spanloom/pkg/events"
@@ -52,8 +53,8 @@ type Config struct {
 }
 
 // Redactor applies a Config. It is safe for concurrent use, allocates nothing
-// when nothing changes, and replaces what a caller may share with a copy
-// instead of writing through it.
+// for clean events with familiar keys, and replaces what a caller may share
+// with a copy instead of writing through it.
 type Redactor struct {
 	maxChars int
 	keys     []keyRule
@@ -61,6 +62,8 @@ type Redactor struct {
 	hashKey  []byte
 	disabled bool
 	custom   func(*events.Body) error
+
+	knownKeys [4096]atomic.Pointer[knownKey]
 }
 
 type patternRule struct {
@@ -69,7 +72,9 @@ type patternRule struct {
 }
 
 // Default returns a Redactor with the built-in rules.
-func Default() *Redactor { return &Redactor{maxChars: DefaultMaxChars} }
+func Default() *Redactor { return builtIn }
+
+var builtIn = &Redactor{maxChars: DefaultMaxChars}
 
 // New checks cfg and reads the hash's key.
 func New(cfg Config) (*Redactor, error) {

@@ -57,8 +57,9 @@ func startExporting(t *testing.T) *exportingService {
 		s.received.WriteString(protojson.Format(&request))
 	}))
 	t.Cleanup(backend.Close)
-	config := fmt.Sprintf("capture: full\ntimeouts: {grace: 50ms}\nexporters: [{name: file, jsonl: {path: %q}}]", s.file)
-	s.Service = rig.Start(t, "--otlp", backend.URL, "--config", rig.File(t, "c.yaml", config))
+	config := fmt.Sprintf("capture: full\ntimeouts: {grace: 50ms}\nexporters:\n"+
+		"- {name: file, jsonl: {path: %q, content: true}}\n- {name: backend, otlp: {url: %q, content: attributes}}", s.file, backend.URL)
+	s.Service = rig.Start(t, "--config", rig.File(t, "c.yaml", config))
 	return s
 }
 

@@ -308,16 +308,17 @@ func readMillis(v gjson.Result, dst *time.Duration) error {
 }
 
 func readTime(v gjson.Result, dst *events.Time) error {
-	var t time.Time
-	if ms, err := strconv.ParseFloat(v.String(), 64); err == nil {
-		// Epoch seconds would otherwise pass as a day in January 1970.
-		if ms >= 1e9 && ms < 1e10 {
+	t, err := time.Parse(time.RFC3339Nano, strings.ToUpper(strings.Replace(v.Str, " ", "T", 1)))
+	if err != nil {
+		ms, err := strconv.ParseFloat(v.String(), 64)
+		switch {
+		case err != nil || math.IsNaN(ms):
+			return errors.New("must be RFC 3339 with a zone, as in 2027-01-02T02:14:07Z, or epoch milliseconds")
+		case ms >= 1e9 && ms < 1e10: // They would otherwise pass as a day in January 1970.
 			return errors.New("looks like epoch seconds: give milliseconds or RFC 3339")
 		}
-		whole, fraction := math.Modf(min(ms, 1e15))
+		whole, fraction := math.Modf(max(min(ms, 1e15), -1e15))
 		t = time.UnixMilli(int64(whole)).Add(time.Duration(math.Round(fraction*1e3)) * time.Microsecond)
-	} else if t, err = time.Parse(time.RFC3339Nano, strings.ToUpper(strings.Replace(v.Str, " ", "T", 1))); err != nil {
-		return errors.New("must be RFC 3339 with a zone, as in 2027-01-02T02:14:07Z, or epoch milliseconds")
 	}
 	if t.Year() < 1970 || t.Year() > 2261 {
 		return errors.New("must lie between the years 1970 and 2261; a number is epoch milliseconds")
