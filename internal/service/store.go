@@ -74,7 +74,14 @@ func (s *service) attachStore(ctx context.Context) error {
 		return err
 	}
 	name := "store-" + store.ID()
-	write := s.writer(name, store, nil)
+	toStore, rescue := s.writer(name, store, nil), newRescuer(s.bus, store, s.log)
+	write := func(ctx context.Context, results []trace.Result) error {
+		err := toStore(ctx, results)
+		if err == nil && s.config.Sampling.RescueSession {
+			rescue.consider(ctx, results)
+		}
+		return err
+	}
 	cfg := consumer.Config{Name: name, From: consumer.Beginning, Pace: storePace, Behind: s.catchUp(name, write)}
 	if strings.HasPrefix(s.config.Store, "memory:") {
 		cfg.Expiry = time.Minute // Nothing is left to resume.
@@ -85,20 +92,13 @@ func (s *service) attachStore(ctx context.Context) error {
 	}
 	s.store.Store(&openStore{store, feed, s.api(store)})
 
-	rescue := newRescuer(s.bus, store, s.log)
 	s.work.Go(func() {
 		defer store.Close()
 		var group sync.WaitGroup
 		defer group.Wait()
 		group.Go(func() { s.expire(ctx, store) })
 		group.Go(func() { rescue.run(ctx) })
-		_ = feed.Run(ctx, func(ctx context.Context, results []trace.Result) error {
-			err := write(ctx, results)
-			if err == nil && s.config.Sampling.RescueSession {
-				rescue.consider(ctx, results)
-			}
-			return err
-		})
+		_ = feed.Run(ctx, write)
 	})
 	return nil
 }

@@ -46,7 +46,7 @@ func TestADeadExporterDelaysNoOther(t *testing.T) {
 		"--config", rig.File(t, "spanloom.yaml", fmt.Sprintf(`
 exporters:
   - name: refusing
-    otlp: {url: "%s/v1/traces?key=canary-query", key: "${KEY}", headers: {X-Key: canary-header}}`, refusing.url)))
+    otlp: {url: "%s/canary-path/v1/traces?key=canary", key: "${KEY}", headers: {X-Key: canary-header}}`, refusing.url)))
 	s.Env = []string{"KEY=canary-key"}
 	s.Start()
 

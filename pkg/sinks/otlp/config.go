@@ -194,14 +194,20 @@ func (s *settings) setHeaders() error {
 	return nil
 }
 
-// findSecrets lists the words of the key, headers and query that are long enough to be one.
+// findSecrets lists the words of the key, headers and URL that may be one, the longest first.
 func (s *settings) findSecrets(key string) {
-	text := strings.Join(append(slices.Collect(maps.Values(s.headers)), key, s.url.RawQuery), " ")
-	for word := range strings.FieldsFuncSeq(text, func(c rune) bool { return strings.ContainsRune(" :=&", c) }) {
-		if len(word) >= 8 {
-			s.secrets = append(s.secrets, word)
+	add := func(least int, texts ...string) {
+		for word := range strings.FieldsFuncSeq(strings.Join(texts, " "), func(c rune) bool { return strings.ContainsRune(" :=&", c) }) {
+			if len(word) >= least {
+				s.secrets = append(s.secrets, word)
+			}
 		}
 	}
+	// Hiding shorter words would make nonsense of a message. Names and paths are mostly plain words.
+	add(4, append(slices.Collect(maps.Values(s.headers)), key)...)
+	add(4, slices.Concat(slices.Collect(maps.Values(s.url.Query()))...)...)
+	add(8, append(strings.Split(s.url.Path, "/"), s.url.RawQuery)...)
+	slices.SortFunc(s.secrets, func(a, b string) int { return len(b) - len(a) })
 }
 
 var variable = regexp.MustCompile(`\$\{\w+\}`)
