@@ -113,6 +113,7 @@ var notInName = regexp.MustCompile(`[^A-Za-z0-9]+`)
 func exporterName(url string) string {
 	safe := bus.SafeURL(url)
 	_, place, _ := strings.Cut(safe, "://")
+	place, _, _ = strings.Cut(place, "/") // Some back ends take a key in the path.
 	sum := sha256.Sum256([]byte(safe))
 	return fmt.Sprintf("%.40s-%x", notInName.ReplaceAllString(place, "-"), sum[:3])
 }

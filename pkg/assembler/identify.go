@@ -88,7 +88,8 @@ func (b *builder) impliedBy(h *events.Head, typ events.SpanType) (identity, bool
 	switch {
 	case h.CallID != "" && typ != events.Iteration:
 		return identity{typ: typ, call: h.CallID}, true
-	case typ == events.Iteration || typ == events.Compaction:
+	// Coding agents number no iterations, so their compactions are paired by order.
+	case typ == events.Iteration || typ == events.Compaction && h.Source.Origin != events.Hooks:
 		parent := h.Parent
 		if n, ok := b.byID[parent]; parent.IsZero() || ok && n == b.root {
 			parent = b.trace.ID.Root()
