@@ -1,4 +1,4 @@
-// Package postgres is the store for PostgreSQL 13 and later, which several
+// Package postgres is the store for PostgreSQL, which several
 // instances can share. Its tables are partitioned by retention class and day,
 // and the views turns and spans show them to psql and Grafana.
 package postgres
