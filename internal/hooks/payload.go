@@ -81,7 +81,7 @@ func timeOf(v gjson.Result) events.Time {
 	case n >= first*1e3 && n < last*1e3:
 		return events.At(time.UnixMicro(int64(n * 1e3)))
 	}
-	t, err := time.Parse(time.RFC3339Nano, strings.Replace(v.Str, " ", "T", 1))
+	t, err := rawjson.Time(v.Str)
 	if err != nil || t.Unix() < first || t.Unix() >= last {
 		return 0
 	}

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"iter"
 	"strings"
+	"time"
 )
 
 // End returns the end of the value that begins at i, or at the latest the end of s.
@@ -102,4 +103,14 @@ func OneLine(s string) string {
 	var line bytes.Buffer
 	_ = json.Compact(&line, []byte(s))
 	return line.String()
+}
+
+// Time reads RFC 3339, and the forms of it that databases and strftime write: with a space, or no colon in the zone.
+func Time(text string) (time.Time, error) {
+	text = strings.ToUpper(strings.Replace(text, " ", "T", 1))
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return time.Parse("2006-01-02T15:04:05Z0700", text)
+	}
+	return t, nil
 }

@@ -38,8 +38,10 @@ func TestOtherSpellingsGiveTheSameEvent(t *testing.T) {
 		`"kind":"pre_tool"`: {`"kind":"PRE_TOOL"`, `"kind":"preTool"`, `"kind":"pre_tool","name":null,"inputs":null`},
 		`"time":"2027-01-02T02:14:07.5Z"`: {
 			`"time":1798856047500`, `"time":"1798856047500"`, `"time":1.7988560475e12`, `"time":"2027-01-02 11:14:07.5+09:00"`,
+			`"time":"2027-01-02T02:14:07.5+0000"`,
 		},
 		`"trace_id":"t","parent_span_id":"p"`: {`"tags":{"aimon.trace_id":"t","aimon.parent_span_id":"p"}`},
+		`"iteration":1,"usage":{"input":5}`:   {`"iteration":"1","usage":{"input":"5"}`, `"iteration":1.0,"usage":{"input":5.0}`},
 		`"call_id":"7"`:                       {`"call_id":7`},
 		`"attributes":{"tenant":"a"}`:         {`"tenant":"a"`, `"tags":{"tenant":"a"}`},
 		`"status":"error","error":"x"`:        {`"error":"x"`, `"status":"ERROR","error":"x"`},

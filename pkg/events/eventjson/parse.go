@@ -188,7 +188,7 @@ func (p *parser) tokens(key string, v gjson.Result) error {
 	default: // A provider's own name may count differently, so guessing could misprice it.
 		return errors.New("is not one of input, output, cache_read, cache_write, reasoning")
 	}
-	return dst.UnmarshalJSON([]byte(v.Raw))
+	return dst.UnmarshalJSON([]byte(unquoted(v).Raw))
 }
 
 func (p *parser) tag(key string, v gjson.Result) error {
@@ -291,8 +291,16 @@ func readName(v gjson.Result, dst encoding.TextUnmarshaler) error {
 	return nil
 }
 
+// unquoted returns the number that a string holds, as 64-bit integers are often written, or else v.
+func unquoted(v gjson.Result) gjson.Result {
+	if v.Type == gjson.String && rawjson.Valid(v.Str) {
+		return gjson.Parse(v.Str)
+	}
+	return v
+}
+
 func readWhole(v gjson.Result, dst *int) error {
-	if v.Type != gjson.Number || v.Num < 0 || v.Num > math.MaxInt32 || v.Num != math.Trunc(v.Num) {
+	if v = unquoted(v); v.Type != gjson.Number || v.Num < 0 || v.Num > math.MaxInt32 || v.Num != math.Trunc(v.Num) {
 		return errors.New("must be a whole number, 0 or more")
 	}
 	*dst = int(v.Num)
@@ -300,7 +308,7 @@ func readWhole(v gjson.Result, dst *int) error {
 }
 
 func readMillis(v gjson.Result, dst *time.Duration) error {
-	if v.Type != gjson.Number || math.Abs(v.Num) > math.MaxInt64/1e6 {
+	if v = unquoted(v); v.Type != gjson.Number || math.Abs(v.Num) > math.MaxInt64/1e6 {
 		return errors.New("must be a number of milliseconds")
 	}
 	*dst = time.Duration(math.Round(v.Num * 1e6))
@@ -308,7 +316,7 @@ func readMillis(v gjson.Result, dst *time.Duration) error {
 }
 
 func readTime(v gjson.Result, dst *events.Time) error {
-	t, err := time.Parse(time.RFC3339Nano, strings.ToUpper(strings.Replace(v.Str, " ", "T", 1)))
+	t, err := rawjson.Time(v.Str)
 	if err != nil {
 		ms, err := strconv.ParseFloat(v.String(), 64)
 		switch {
