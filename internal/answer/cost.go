@@ -27,6 +27,9 @@ type Cost struct {
 	Listing
 }
 
+// MaxCostRows is the largest page of a Cost. It is large because each page reads every turn again.
+const MaxCostRows = 1_000_000
+
 // CostRow is what one group spent.
 type CostRow struct {
 	Key []string `json:"key,omitzero"` // A value for each of Cost.By.

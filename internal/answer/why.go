@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/spanloom/spanloom/pkg/events"
+	"github.com/spanloom/spanloom/pkg/risk"
 	"github.com/spanloom/spanloom/pkg/trace"
 )
 
@@ -39,6 +40,7 @@ type Why struct {
 type Decision struct {
 	Reason        string      `json:"reason"`
 	Risk          events.Risk `json:"risk"`
+	RiskSource    string      `json:"risk_source,omitzero"` // Whether the agent declared the risk, or a rule derived it.
 	Target        string      `json:"target"`
 	ContextSource string      `json:"context_source"`
 }
@@ -56,7 +58,7 @@ func NewWhy(t *Trace, index int) Why {
 	s := &t.Spans[index]
 	w := Why{
 		Turn: t.Summary, Span: *s,
-		Decision: Decision{Attr(s, events.AttrReason), s.Risk, Attr(s, events.AttrTarget), Attr(s, events.AttrContextSource)},
+		Decision: Decision{Attr(s, events.AttrReason), s.Risk, Attr(s, risk.AttrSource), Attr(s, events.AttrTarget), Attr(s, events.AttrContextSource)},
 		Sources:  []Link{}, Approvals: []trace.Annotation{}, Delegation: []trace.Span{},
 	}
 	var tree trace.Tree

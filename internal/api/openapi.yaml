@@ -99,8 +99,9 @@ paths:
         {name: by, in: query, schema: {type: string, default: model},
          description: "With commas between: model, provider, agent, component, feature, service, environment, user, session."},
         {name: compare, in: query, schema: {type: boolean}, description: Against as long a time just before. The default time is the last 24 hours.},
+        {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000000, default: 50}, description: Of rows. Each page reads every turn again.},
         *since, *until, *around, *session, *agent, *user, *service, *environment, *status, *kept, *tool, *model, *risk,
-        *min_duration, *min_tokens, *min_cost, *limit, *cursor]
+        *min_duration, *min_tokens, *min_cost, *cursor]
       responses:
         "200": {description: A page and the total., content: {application/json: {schema: {$ref: "#/components/schemas/Cost"}}}}
         default: *error
@@ -282,7 +283,7 @@ components:
       properties:
         turn: *summary
         span: *span
-        decision: {properties: {reason: *text, risk: *text, target: *text, context_source: *text}}
+        decision: {properties: {reason: *text, risk: *text, risk_source: *text, target: *text, context_source: *text}}
         asked_by: &link {type: [object, "null"], properties: {span: *span, basis: *text}}
         preceding_model_call: *span
         sources: {type: array, items: *link}

@@ -17,7 +17,7 @@ import (
 
 func (a *API) cost(r *request) (any, error) {
 	q := a.filters(r)
-	compare, offset, limit := r.flag("compare"), r.offset(), r.limit(sinks.DefaultLimit)
+	compare, offset, limit := r.flag("compare"), r.offset(), r.number("limit", 1, answer.MaxCostRows, sinks.DefaultLimit)
 	ledger, err := answer.NewLedger(a.cfg.Prices, strings.Split(cmp.Or(r.text("by"), "model"), ","))
 	r.fail(err)
 	window, before := when.Window{Since: q.Since, Until: q.Until}, (*when.Window)(nil)

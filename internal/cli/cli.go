@@ -21,7 +21,7 @@ Examples:
 
 // commands is the grammar. A command has Run(*Env) error, and Help() string with its examples.
 type commands struct {
-	Env
+	Env `group:"Every command"`
 
 	Ls        lsCmd        `cmd:"" help:"List the latest turns."`
 	Find      findCmd      `cmd:"" help:"Search turns by who, when, what they called, or text."`

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -43,6 +44,8 @@ type paging struct {
 	Limit  int    `short:"n" default:"50" placeholder:"N" help:"How many to list (default ${default})."`
 	All    bool   `help:"List them all."`
 	Cursor string `placeholder:"CURSOR" help:"Go on where an earlier listing ended."`
+
+	pageSize int // Default sinks.MaxLimit.
 }
 
 // read fetches pages until the limit is reached. fetch gives how many items there are so far, and its page's end.
@@ -52,9 +55,9 @@ func (p *paging) read(query url.Values, fetch func() (int, answer.Listing, error
 	}
 	all.Next = &p.Cursor
 	for have := 0; err == nil && all.Next != nil && (p.All || have < p.Limit); {
-		want := min(p.Limit-have, sinks.MaxLimit)
-		if p.All {
-			want = sinks.MaxLimit
+		want := cmp.Or(p.pageSize, sinks.MaxLimit)
+		if !p.All {
+			want = min(want, p.Limit-have)
 		}
 		query.Set("limit", strconv.Itoa(want))
 		query.Set("cursor", *all.Next)

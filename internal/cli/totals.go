@@ -34,6 +34,7 @@ func (c *costCmd) Run(env *Env) error {
 	sel.set(map[string]string{"by": strings.Join(c.By, ","), "compare": strconv.FormatBool(c.Compare)})
 	var cost answer.Cost
 	rows := []answer.CostRow{}
+	c.Paging.pageSize = answer.MaxCostRows
 	_, err = c.Paging.read(sel.Values, func() (int, answer.Listing, error) {
 		cost = answer.Cost{}
 		err := env.Get("/api/cost", sel.Values, &cost)

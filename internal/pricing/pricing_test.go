@@ -142,7 +142,7 @@ func TestBadTablesNameTheirCause(t *testing.T) {
 		head + "  - {model: b, input: 1}":                              `line 3: "input" and "output" are required`,
 		head + "  - {input: 1, output: 1}":                             `line 3: "model" is required`,
 		head + "  - {model: b, inptu: 1}":                              `line 3: unknown key "inptu"`,
-		head + "  - {model: b, input: $3}":                             "line 3: `$3` is not a plain number",
+		head + "  - {model: b, input: $3}":                             "line 3: `$3` is text",
 		head + "  - {model: b, input: 2,50}":                           `line 3: unknown key "50"`,
 		head + "---\n" + head:                                          "more than one",
 		head + "  - {model: A, input: 2, output: 1}":                   "already has a price",

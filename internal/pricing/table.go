@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/spanloom/spanloom/pkg/events"
 )
@@ -100,7 +101,7 @@ func parse(text []byte) (*Table, error) {
 	dec := yaml.NewDecoder(bytes.NewReader(text))
 	dec.KnownFields(true)
 	if err := dec.Decode(&f); err != nil && !errors.Is(err, io.EOF) {
-		return nil, errors.New(notNumber.ReplaceAllString(unknownKey.ReplaceAllString(err.Error(), `unknown key "$1"`), "$1 is not a plain number, such as 2.5"))
+		return nil, errors.New(notNumber.ReplaceAllString(unknownKey.ReplaceAllString(err.Error(), `unknown key "$1"`), "$1 is text: write a number such as 2.5, without quotes or a unit"))
 	}
 	if len(f.Prices) == 0 {
 		return nil, errors.New(`it has no "prices"`)
@@ -187,7 +188,9 @@ func (d *dollars) rates() (rates, error) {
 }
 
 // fold makes claude-sonnet-4.5 and Claude-Sonnet-4-5 one name.
-func fold(name string) string { return strings.ReplaceAll(strings.ToLower(name), ".", "-") }
+func fold(name string) string {
+	return strings.ReplaceAll(strings.ToLower(norm.NFC.String(name)), ".", "-")
+}
 
 // decorations are what routers and clouds put around a model's name, in the
 // order that they come off. Nothing else does: gpt-4o-mini is not gpt-4o.

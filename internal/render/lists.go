@@ -24,7 +24,11 @@ func (p *Printer) Turns(turns []answer.Found) {
 		if t.Kept {
 			kept = Plain.Of(t.Reason)
 		}
-		rows[i] = NewRow(id(t.ID), at(t.When()), turnStatus(&t.Summary.Summary), Plain.Of(t.Agent), Plain.Of(answer.Beginning(t.Session)),
+		agent := Plain.Of(t.Agent)
+		if t.Agent == "" { // As from many frameworks.
+			agent = Faint.Of(wrapped("(", cmp.Or(t.Service, t.Name), ")"))
+		}
+		rows[i] = NewRow(id(t.ID), at(t.When()), turnStatus(&t.Summary.Summary), agent, Plain.Of(answer.Beginning(t.Session)),
 			Plain.Of(t.User), Plain.Of(Duration(t.Duration())), Plain.Of(number(t.SpanCount)), Plain.Of(inOut(t.Usage)),
 			Plain.Of(money(t.Money)), kept, Red.Of(t.Error))
 		for _, m := range t.Matches {
@@ -77,7 +81,7 @@ func (p *Printer) touches(calls []answer.Touch) {
 		}
 	}
 	p.Table([]Column{
-		{Title: "SPAN"}, {Title: timeTitle}, {Title: "RISK"}, {Title: "OUTCOME"}, {Title: "TOOL", Min: 14}, {Title: "TARGET", Min: 16, Drop: 1, Spill: true},
+		{Title: "SPAN"}, {Title: timeTitle}, {Title: "RISK"}, {Title: "OUTCOME"}, {Title: "TOOL", Min: 14}, {Title: "TARGET", Min: 20, Drop: 1, Spill: true},
 		{Title: "AGENT", Min: 12, Drop: 2}, {Title: "SESSION", Min: 12, Drop: 3}, {Title: "TRACE", Drop: 4}, {Title: "USER", Min: 10, Drop: 5},
 	}, rows)
 }

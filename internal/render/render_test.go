@@ -106,10 +106,10 @@ ID                NAME             EXTRA       TARGET
 0123456789abcdef  고객지원-상담원  0123456789  /var/backups/old
 1                 b                x           /tmp`,
 		40: `
-ID                NAME         TARGET
+ID                NAME        TARGET
 0123456789abcdef  고객지원-…
   └ /var/backups/old
-1                 b            /tmp`,
+1                 b           /tmp`,
 	} {
 		if got := "\n" + strings.Join(printed(t, width, func(p *Printer) { p.Table(columns, rows) }), "\n"); got != want {
 			t.Errorf("at %d columns:%s\nwant:%s", width, got, want)

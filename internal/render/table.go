@@ -88,6 +88,12 @@ func (p *Printer) fit(columns []Column, rows []Row) []int {
 		}
 		return max(widths[i]-columns[i].Min, 0)
 	}
+	looseness := func(i int) int {
+		if columns[i].Spill { // It gives way last, since that costs lines.
+			return min(slack(i), 1)
+		}
+		return 2 * slack(i)
+	}
 	for {
 		excess, allSlack, loosest, spare := -gap-p.width, 0, 0, -1
 		for i, width := range widths {
@@ -95,7 +101,7 @@ func (p *Printer) fit(columns []Column, rows []Row) []int {
 				continue
 			}
 			excess, allSlack = excess+width+gap, allSlack+slack(i)
-			if slack(i) > slack(loosest) {
+			if looseness(i) > looseness(loosest) {
 				loosest = i
 			}
 			if columns[i].Drop > 0 && (spare < 0 || columns[i].Drop > columns[spare].Drop) {

@@ -62,7 +62,11 @@ func who(s *events.Source) string {
 	if s == nil {
 		return ""
 	}
-	return join(", ", s.Agent, wrapped("for ", s.User, ""), wrapped("in ", join("/", s.Service, s.Environment), ""), wrapped("on ", s.Instance, ""))
+	place := join(", ", wrapped("for ", s.User, ""), wrapped("in ", join("/", s.Service, s.Environment), ""), wrapped("on ", s.Instance, ""))
+	if s.Agent == "" {
+		return wrapped("unnamed, ", place, "")
+	}
+	return join(", ", s.Agent, place)
 }
 
 func verdict(v *trace.Verdict) Cell {

@@ -229,7 +229,7 @@ func wrapped(before, s, after string) string {
 
 // label names a span as its type and name.
 func label(typ events.SpanType, name string) string {
-	if strings.HasPrefix(name, typ.String()+" ") || name == typ.String() {
+	if strings.HasPrefix(name, typ.String()+" ") || name == typ.String() || typ == events.Custom && name != "" {
 		return name
 	}
 	return join(" ", typ.String(), name)

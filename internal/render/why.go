@@ -19,7 +19,7 @@ func (p *Printer) Why(w *answer.Why) {
 	p.Field("turn", Plain.Of(w.Turn.ID.String()+wrapped(" of session ", w.Turn.Session, "")))
 	p.Line()
 	p.fieldOr("reason", "none was declared", Bold.Of(d.Reason))
-	p.fieldOr("risk", "none was declared", Plain.Of(d.Risk.String()))
+	p.fieldOr("risk", "none was declared", Plain.Of(d.Risk.String()+bracket(d.RiskSource)))
 	p.fieldOr("source", "none was declared", Bold.Of(d.ContextSource))
 	for i := range w.Sources {
 		source := &w.Sources[i]

@@ -80,6 +80,23 @@ func commandsOperate(t *testing.T, s *rig.Service) {
 	wantText(t, s.Traces("erase", "--session", "mistyped", "--dry-run").OK(t), "Nothing was found")
 }
 
+func TestStatusBlamesThePipelineOnlyWhenItIsAtFault(t *testing.T) {
+	t.Parallel()
+	nowhere := rig.FreeAddress(t)
+	s := rig.Start(t, "--store", "none", "--otlp", "http://"+nowhere)
+	wantText(t, s.Traces("status").OK(t), "healthy", "the log is empty")
+	wantText(t, s.Traces("ls").Stderr, "--store none")
+
+	postTurn(s, "t", `"kind":"on_start"`, `"kind":"on_stop","error":"gave up"`)
+	testkit.Eventually(t, func() error {
+		if report := ask[status.Report](t, s, "status"); len(report.Problems) == 0 || report.Instances[0].Errors != 1 {
+			return fmt.Errorf("the status is %+v", report)
+		}
+		return nil
+	})
+	wantText(t, s.Traces("status").OK(t), "taking events, with", "cannot write", nowhere, "1 closed, 1 with errors")
+}
+
 // forbidUndescribed makes every object in a description refuse fields that it does not list.
 func forbidUndescribed(node any) {
 	forbid := func(schema any) {

@@ -51,7 +51,10 @@ func startIncident(t *testing.T, args ...string) *rig.Service {
 
 func TestCommands(t *testing.T) {
 	t.Parallel()
-	s := startIncident(t)
+	tryCommands(t, startIncident(t))
+}
+
+func tryCommands(t *testing.T, s *rig.Service) {
 	// In this order: each adds turns that the ones before do not expect.
 	for _, step := range []struct {
 		name string
@@ -130,5 +133,21 @@ func commandsFit(t *testing.T, s *rig.Service) {
 		if diff := cmp.Diff(string(want), got.String()); diff != "" {
 			t.Errorf("%s differs (-want +got); -rewrite-output updates it:\n%s", path, diff)
 		}
+	}
+}
+
+func TestTheManualShowsRealOutput(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/investigating.md")
+	testkit.Must(t, err)
+	printed, err := os.ReadFile("testdata/commands/80.txt")
+	testkit.Must(t, err)
+	blocks := regexp.MustCompile("(?s)```text\n(.*?)```").FindAllStringSubmatch(string(manual), -1)
+	for _, block := range blocks {
+		if !strings.Contains(string(printed), block[1]) {
+			t.Errorf("no command prints:\n%s", block[1])
+		}
+	}
+	if len(blocks) == 0 {
+		t.Error("the manual shows no output")
 	}
 }

@@ -12,7 +12,18 @@ import (
 	"testing"
 
 	"github.com/spanloom/spanloom/internal/testkit/rig"
+	"github.com/spanloom/spanloom/internal/testkit/servers"
 )
+
+func TestServicesCommandsOnEveryStore(t *testing.T) {
+	t.Parallel()
+	for name, start := range map[string]func() (*servers.Server, error){"postgres": servers.Postgres, "mongo": servers.Mongo} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tryCommands(t, startIncident(t, "--store", servers.Start(t, start).Database(t)))
+		})
+	}
+}
 
 func TestServicesPromtool(t *testing.T) {
 	t.Parallel()
