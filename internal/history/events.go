@@ -121,7 +121,7 @@ func (l *Log) follow(ctx context.Context, key string, after uint64, visit func(b
 		reader.Subjects = []string{subject}
 	}
 	for {
-		err := l.Bus.Events().Follow(ctx, at, reader)
+		err := l.Bus.Events().Poll(ctx, at, reader)
 		if failure != nil || ctx.Err() != nil {
 			return err
 		}

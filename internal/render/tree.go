@@ -183,7 +183,7 @@ func subject(s *trace.Span) string {
 	if s.Type != events.Tool || s.Risk == events.Destructive {
 		return ""
 	}
-	return Plain.Of(answer.Beginning(answer.Target(s))).cut(maxPad * 2 / 3).text
+	return answer.Beginning(answer.Target(s))
 }
 
 // remark is what must not be cut off a span's row: its error, its risk and its damage.
