@@ -115,11 +115,11 @@ func (p *peer) Close() {
 
 // awaitIdle returns when processes last worked, once they have been idle for a while.
 // The peers cannot say how far they are without their own metrics, which would cost them CPU.
-func awaitIdle(ctx context.Context, processes ...*bench.Process) (busy time.Time, err error) {
+func awaitIdle(ctx context.Context, processes ...*bench.Process) (time.Time, error) {
 	const idleShare = 0.05 // Of a core.
 	var before bench.Usage
-	looked := time.Now()
-	err = processes[0].Await(ctx, func() error {
+	busy, looked := time.Now(), time.Now()
+	err := processes[0].Await(ctx, func() error {
 		if time.Since(looked) > 200*time.Millisecond {
 			now, err := bench.Used(processes...)
 			if err != nil {

@@ -75,7 +75,7 @@ func (l line) cells() []any {
 	if l.theirs > 0 {
 		theirs = figure(l.theirs)
 	}
-	if l.ratio() > 0 {
+	if l.ratio() > 0 && l.most == nil {
 		ratio = times(l.ratio())
 	}
 	if l.most != nil {
