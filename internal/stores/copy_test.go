@@ -19,7 +19,7 @@ func TestCopy(t *testing.T) { copyAlong(t, "memory:", sqliteURL(t), "memory:") }
 // copyAlong copies from each store to the next, with an interruption, and checks every one.
 func copyAlong(t *testing.T, urls ...string) {
 	results := (&sinktest.Generator{Rate: 0.05}).Batch(sinks.MaxLimit + 205)
-	erased, want := results[:5], append(results[5:], sinktest.AwkwardTurns()...)
+	erased, want := results[:5], slices.Concat(results[5:], sinktest.AwkwardTurns())
 	held := &want[len(want)-1]
 	held.Held = true
 	from := open(t, urls[0])

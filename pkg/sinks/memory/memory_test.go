@@ -23,19 +23,19 @@ func TestContract(t *testing.T) {
 // holds checks which of results a store has, whole and in its index.
 func holds(t *testing.T, store sinks.Store, results []trace.Result, want string) {
 	t.Helper()
-	got := ""
+	var got []byte
 	for i, r := range results {
 		stored, err := store.Trace(t.Context(), r.ID)
 		page, findErr := store.Find(t.Context(), sinks.Query{SpanPrefix: r.Spans[1].ID.String()})
 		testkit.Must(t, findErr)
 		switch {
 		case err == nil && len(stored.Spans) == len(r.Spans) && len(page.Summaries) == 1:
-			got += fmt.Sprint(i)
+			got = fmt.Append(got, i)
 		case !errors.Is(err, sinks.ErrNotFound) || len(page.Summaries) > 0:
 			t.Errorf("turn %d: %d spans, %d found, error %v", i, len(stored.Spans), len(page.Summaries), err)
 		}
 	}
-	if got != want {
+	if string(got) != want {
 		t.Errorf("the store has turns %s, want %s", got, want)
 	}
 }
