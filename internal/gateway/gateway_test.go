@@ -125,6 +125,8 @@ func TestRequestsPastALimitAreRefusedWhole(t *testing.T) {
 		{"/v1/hooks/codex", "", []byte(`{"a":` + strings.Repeat("[", 1e6) + "}"), 400, "depth"},
 		{"/v1/hooks/codex", "", []byte(`{"hook_event_name":"Stop"}`), 400, "session_id"},
 		{"/v1/traces", "", []byte(`{"resourceSpans":[{"scopeSpans":[{"spans":[` + strings.Repeat("{},", 2e5) + `{}]}]}]}`), 413, "smaller batches"},
+		{"/v1/traces", "", []byte(`{"resourceSpans":[{"resource":{"attributes":[` + strings.Repeat("{},", 1e5) + `{}]}}]}`), 413, "smaller batches"},
+		{"/v1/events", "", []byte(`{"session":"s","kind":"k","otel":{"links":[` + strings.Repeat("{},", 1e5) + `{}]}}`), 400, "larger than a frame"},
 	} {
 		if w := post(h, c.path, bytes.NewReader(c.body), "Content-Encoding", c.encoding); w.Code != c.code || !strings.Contains(w.Body.String(), c.says) {
 			t.Errorf("%s %.30q: %d %s", c.path, c.body, w.Code, w.Body)

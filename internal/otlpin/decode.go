@@ -31,6 +31,7 @@ const (
 	maxGrowth       = 8
 	growthAllowance = 64 << 20
 	maxDecoded      = 256 << 20
+	maxList         = 16 * events.MaxAttrs // Far above what masking leaves of a list.
 )
 
 var errTooLarge = errors.New("the request holds too many spans or attributes to decode in bounded memory: send smaller batches")
@@ -186,6 +187,9 @@ func (d *decoder) span(message []byte, e *events.Event, reader *dialect.Reader) 
 		case otlpwire.SpanStatus:
 			o.StatusCode, e.Error = d.status(f.Bytes)
 		}
+		if len(o.Events)+len(o.Links) > maxList {
+			d.Err = errTooLarge
+		}
 	}
 	switch {
 	case !setID(e.Trace[:], traceID) || e.Trace.IsZero():
@@ -272,6 +276,9 @@ func (d *decoder) attr(list *events.Attrs, message []byte) {
 	a := d.Attr(message)
 	d.spend(int(unsafe.Sizeof(a)))
 	n, used := len(*list), len(d.attrs)
+	if n == maxList {
+		d.Err = errTooLarge
+	}
 	if n > 0 && !d.isLast(*list) {
 		*list = append(*list, a) // The sender put other fields between the attributes.
 		return

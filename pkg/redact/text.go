@@ -72,6 +72,9 @@ func (r *Redactor) mask(s string, nested int) string {
 	return masked + s[len(body):]
 }
 
+// maxFindings bounds memory. All that follows so many secrets in one text is hidden with them.
+const maxFindings = 1 << 16
+
 func (r *Redactor) findSecrets(s string) (found []finding) {
 	var state uint64
 	for at := 0; ; at++ {
@@ -81,6 +84,9 @@ func (r *Redactor) findSecrets(s string) (found []finding) {
 		for hits := state & secretCues; hits != 0; hits &= hits - 1 {
 			f := detectors[bits.TrailingZeros64(hits)](r, s, at)
 			if !hidden(s[f.from:f.to]) {
+				if len(found) == maxFindings {
+					f = finding{from: f.from, to: len(s)}
+				}
 				found = append(found, f)
 			}
 			if f.to > at {
@@ -98,7 +104,11 @@ func (r *Redactor) findPatterns(s string, found []finding) []finding {
 	for from := 0; len(r.patterns) > 0 && from < len(s); {
 		to, end := nextMask(s, from)
 		for _, p := range r.patterns {
-			for _, m := range p.FindAllStringIndex(s[from:to], -1) {
+			for _, m := range p.FindAllStringIndex(s[from:to], maxFindings+1) {
+				if len(found) >= maxFindings {
+					// The patterns yet to be tried may match anywhere from here on.
+					return append(found, finding{from: from, to: len(s)})
+				}
 				found = append(found, finding{from + m[0], from + m[1], p.hash})
 			}
 		}

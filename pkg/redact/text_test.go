@@ -136,6 +136,15 @@ func TestRepeatedCuesTakeLinearTime(t *testing.T) {
 	}
 }
 
+func TestAllThatFollowsTooManySecretsIsHidden(t *testing.T) {
+	r := must(t, redact.Config{Patterns: []string{`ACME-\d`}})
+	for _, unit := range []string{"a@b.cc ", "ACME-1 "} {
+		if got := r.Text(strings.Repeat(unit, 70_000) + "the end"); strings.Contains(got, unit) || !strings.HasSuffix(got, redact.Mask) {
+			t.Errorf("%s: it ends in %q", unit, got[max(len(got)-40, 0):])
+		}
+	}
+}
+
 func must(t testing.TB, config redact.Config) *redact.Redactor {
 	t.Helper()
 	r, err := redact.New(config)

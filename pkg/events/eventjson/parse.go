@@ -99,7 +99,10 @@ func (p *parser) field(key string, v gjson.Result) error {
 	case "attributes":
 		return eachMember(v, p.attribute)
 	case "otel":
-		if len(v.Raw) > events.MaxUnpacked/2 || json.Unmarshal([]byte(v.Raw), &p.OTel) != nil {
+		if len(v.Raw) > events.MaxUnpacked/2 || strings.Count(v.Raw, "{") > maxAttrs {
+			return errors.New("is larger than a frame can hold")
+		}
+		if json.Unmarshal([]byte(v.Raw), &p.OTel) != nil {
 			return errors.New("must be an object as replay writes it")
 		}
 	default:

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,6 +46,9 @@ func scriptedModel(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintf(w, answer, "message", message, finish)
 }
 
+// sorted hides the order of siblings, since JavaScript starts spans on whole milliseconds.
+func sorted(outline string) string { return strings.Join(slices.Sorted(strings.Lines(outline)), "") }
+
 func TestAnAgentWithNoCodeOfOursGivesTheRightTrees(t *testing.T) {
 	npm.Build(t, ".")
 	s := rig.Start(t)
@@ -62,7 +66,7 @@ func TestAnAgentWithNoCodeOfOursGivesTheRightTrees(t *testing.T) {
 	}
 	for i, summary := range s.AwaitSummaries("session=chat-1", 2) {
 		found := s.Await(summary.ID.String(), nil)
-		if got := otlptest.Outline(found.Spans); got != want[i] {
+		if got := otlptest.Outline(found.Spans); sorted(got) != sorted(want[i]) {
 			t.Errorf("got\n%swant\n%s", got, want[i])
 		}
 		u := found.Usage

@@ -31,5 +31,6 @@ const agent = {
 };
 
 console.log((await generateText({ ...agent, prompt: "Where is order 7?" })).text);
-console.log(await streamText({ ...agent, prompt: "Where is order 8?" }).text);
+// The streamed call's span ends only once its stream has been read to the end.
+for await (const text of streamText({ ...agent, prompt: "Where is order 8?" }).textStream) console.log(text);
 await provider.shutdown();
