@@ -105,7 +105,7 @@ func (s *Service) Program(ctx context.Context, name string, args ...string) *exe
 }
 
 // Metric returns the sum of a metric over its labels.
-func (s *Service) Metric(ctx context.Context, name string) (float64, error) {
+func (s *Service) Metric(ctx context.Context, name string) (int, error) {
 	text, err := Call(ctx, http.MethodGet, s.URL+"/metrics", "", nil)
 	sum := 0.0
 	for line := range strings.Lines(string(text)) {
@@ -114,15 +114,15 @@ func (s *Service) Metric(ctx context.Context, name string) (float64, error) {
 			sum += value
 		}
 	}
-	return sum, err
+	return int(sum), err
 }
 
 // AwaitMetric returns once a metric has reached a value.
 func (s *Service) AwaitMetric(ctx context.Context, name string, want int) error {
 	return s.Await(ctx, func() error {
 		got, err := s.Metric(ctx, name)
-		if err == nil && got < float64(want) {
-			err = fmt.Errorf("%s is %.0f, not %d", name, got, want)
+		if err == nil && got < want {
+			err = fmt.Errorf("%s is %d, not %d", name, got, want)
 		}
 		return err
 	})

@@ -13,7 +13,7 @@ import (
 )
 
 func (l *lab) growth(ctx context.Context) error {
-	suite := growth.Suite{Bin: l.bin, Seed: l.seed, Turns: cmp.Or(l.turns, 2000)}
+	suite := growth.Suite{Bin: l.bin, Seed: l.seed, Turns: cmp.Or(l.turns, 2000), Only: l.only}
 	fmt.Fprintf(l.out, "At %d and %d turns, or spans in one trace. CPU and memory are those of the service and the command together.\n", suite.Turns, 10*suite.Turns)
 	table := bench.NewTable(l.out, fmt.Sprintf("%-76s", "What"), "Time    ", "At 10x  ", "CPU     ", "At 10x  ", "CPU growth", "Memory growth", "Limit", "Result  ")
 	row := func(f growth.Figure) {
@@ -21,7 +21,7 @@ func (l *lab) growth(ctx context.Context) error {
 		table.Row(f.Name, f.Small.Wall, f.Large.Wall, f.Small.CPU, f.Large.CPU, f.Time(), f.Memory(), limit, verdict(f.Within()))
 	}
 	err := errors.Join(suite.WaysIn(ctx, row), suite.Data(ctx, row))
-	if dir := os.Getenv("SPANLOOM_RECORDINGS"); dir != "" {
+	if dir := os.Getenv("SPANLOOM_RECORDINGS"); dir != "" && l.only == "" {
 		table = bench.NewTable(l.out, fmt.Sprintf("%-50s", "Recording"), "Time    ", "CPU     ")
 		err = errors.Join(err, suite.Recordings(ctx, dir, func(f growth.Figure) { table.Row(f.Name, f.Small.Wall, f.Small.CPU) }))
 	}

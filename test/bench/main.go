@@ -39,6 +39,7 @@ type lab struct {
 	export    bool
 	half      bool
 	profile   string
+	only      string
 	soakFor   time.Duration
 }
 
@@ -63,6 +64,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.BoolVar(&l.export, "export", false, "for throughput: export by OTLP; with -store none, do only that")
 	flags.BoolVar(&l.half, "half", false, "also measure at half the highest rate")
 	flags.StringVar(&l.profile, "profile", "", "write the service's CPU profile, from one more run of one workload, to this `file`")
+	flags.StringVar(&l.only, "only", "", "for growth: only experiments with this `text` in their name, such as trace or OTLP")
 	flags.DurationVar(&l.soakFor, "soak", 20*time.Minute, "the length of the soak")
 	flags.Usage = func() {
 		fmt.Fprint(flags.Output(), usage, "\n")

@@ -65,7 +65,7 @@ func (l *lab) takeOverOnce(ctx context.Context, load *bench.Load, end func(*benc
 	if err := send.All(ctx, load.Batches, 0); err != nil {
 		return 0, err
 	}
-	if err := awaitShared(ctx, leaver, heir, load.Turns); err != nil {
+	if err := awaitShared(ctx, leaver, heir, load.Shape); err != nil {
 		return 0, err
 	}
 
@@ -89,20 +89,20 @@ func (l *lab) takeOverOnce(ctx context.Context, load *bench.Load, end func(*benc
 	return took, heir.Check(ctx, append(truths, load.Truths...))
 }
 
-// awaitShared returns once both hold some of the open turns, together all, and neither is behind.
-func awaitShared(ctx context.Context, a, b *bench.Service, turns int) error {
+// awaitShared returns once the two have read what a shape sends, and each holds some of its turns.
+func awaitShared(ctx context.Context, a, b *bench.Service, shape bench.Shape) error {
 	return a.Await(ctx, func() error {
-		var sum float64
+		var allOpen, allRead int
 		for _, s := range []*bench.Service{a, b} {
 			open, openErr := s.Metric(ctx, "spanloom_open_traces")
-			lag, err := s.Metric(ctx, "spanloom_partition_lag_seconds")
-			if err = errors.Join(openErr, err); err != nil || open == 0 || lag > 0 {
-				return errors.Join(fmt.Errorf("an instance holds %v turns, and is %v s behind", open, lag), err)
+			read, readErr := s.Metric(ctx, "spanloom_events_total")
+			if err := cmp.Or(openErr, readErr); err != nil || open == 0 {
+				return cmp.Or(err, errors.New("an instance holds no turn"))
 			}
-			sum += open
+			allOpen, allRead = allOpen+open, allRead+read
 		}
-		if int(sum) != turns {
-			return fmt.Errorf("%v of %d turns are open", sum, turns)
+		if allOpen != shape.Turns || allRead < shape.Turns*shape.To {
+			return fmt.Errorf("%d of %d turns are open, with %d events read", allOpen, shape.Turns, allRead)
 		}
 		return nil
 	})

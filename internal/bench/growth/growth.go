@@ -39,7 +39,8 @@ func (f Figure) Within() bool {
 type Suite struct {
 	Bin   string
 	Seed  uint64
-	Turns int // The smaller size: of turns, or of spans in one trace.
+	Turns int    // The smaller size: of turns, or of spans in one trace.
+	Only  string // Leaves out the experiments that lack this in their name.
 }
 
 // experiment is run on a new service at each size.
@@ -59,6 +60,9 @@ type trial struct {
 
 func (s Suite) run(ctx context.Context, report func(Figure), experiments ...experiment) error {
 	for _, e := range experiments {
+		if !strings.Contains(e.name, s.Only) {
+			continue
+		}
 		var sizes [2][]Figure
 		for i, turns := range []int{s.Turns, 10 * s.Turns} {
 			var err error
