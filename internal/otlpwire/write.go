@@ -92,7 +92,8 @@ func (w *Writer) shortAttr(num protowire.Number, a *events.Attr) bool {
 	if size == 0 || num > oneByte>>3 || framing+len(a.Key)+size > oneByte || !utf8.ValidString(a.Key) || !utf8.ValidString(text) {
 		return false
 	}
-	b := append(w.Buf, byte(num)<<3|nested, byte(framing+len(a.Key)+size), AttrKey<<3|nested, byte(len(a.Key)))
+	b := w.Buf
+	b = append(b, byte(num)<<3|nested, byte(framing+len(a.Key)+size), AttrKey<<3|nested, byte(len(a.Key)))
 	b = append(append(b, a.Key...), AttrValue<<3|nested, byte(size))
 	if a.Value.Type() == events.StringType {
 		w.Buf = append(append(b, ValueString<<3|nested, byte(len(text))), text...)

@@ -17,7 +17,7 @@ import (
 
 // results returns one result for each letter, which is its session.
 func results(letters string) (list []trace.Result) {
-	for _, session := range strings.Split(letters, "") {
+	for session := range strings.SplitSeq(letters, "") {
 		body := events.Body{Inputs: `"private"`, Attrs: events.Attrs{events.String("llm.input_messages.0.message.content", "private")}}
 		span := trace.Span{Source: &events.Source{}, Body: body, Annotations: []trace.Annotation{{Body: body}}}
 		list = append(list, trace.Result{Trace: trace.Trace{Summary: trace.Summary{Session: session}, Spans: []trace.Span{span}}})

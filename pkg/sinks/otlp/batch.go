@@ -21,6 +21,7 @@ type item struct {
 	// counts says that the back end is to add this span's usage to its totals.
 	counts  bool
 	shrunk  bool
+	retried bool
 	settled bool // Accepted, or refused for good.
 
 	resource, scope []byte // The fields that ResourceSpans and ScopeSpans have beside their lists.

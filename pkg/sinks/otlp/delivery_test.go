@@ -42,6 +42,8 @@ func always(a answer) func(*otlptest.Request) *answer {
 	return func(*otlptest.Request) *answer { return &a }
 }
 
+func isCanary(s *tracepb.Span) bool { return s.GetName() == "spanloom.probe" }
+
 func isOutage(err error) bool {
 	_, rejected := errors.AsType[*sinks.RejectedError](err)
 	return err != nil && !rejected
@@ -71,8 +73,29 @@ func TestRefusedDataIsNarrowedDown(t *testing.T) {
 			if !ok || len(rejected.Rejections) != 1 || rejected.Rejections[0].Summary.ID != batch()[3].ID || !strings.Contains(err.Error(), "bad span") {
 				t.Fatalf("after the outage: %v", err)
 			}
-			if n := len(b.spans()); n != 19 {
+			if n := len(slices.DeleteFunc(b.spans(), isCanary)); n != 19 {
 				t.Errorf("%d spans arrived, want each of 19 once", n)
+			}
+		})
+	}
+}
+
+func TestABackEndThatRefusesEverySpanIsAnOutage(t *testing.T) {
+	for _, refusal := range []answer{{http: 400, grpc: codes.InvalidArgument}, {http: 500, grpc: codes.Internal}, {http: 413, grpc: codes.Unknown}} {
+		onBothTransports(t, func(t *testing.T, b *backend) {
+			b.setJudge(func(r *otlptest.Request) *answer {
+				if len(spansOf(r)) == 0 {
+					return nil
+				}
+				return &refusal
+			})
+			e := open(t, otlp.Config{URL: b.url})
+			if err := e.Write(t.Context(), batch()); !isOutage(err) {
+				t.Fatalf("%+v: %v", refusal, err)
+			}
+			b.setJudge(nil)
+			if err := e.Write(t.Context(), batch()); err != nil || len(b.spans()) != 20 {
+				t.Errorf("%d spans, %v", len(b.spans()), err)
 			}
 		})
 	}

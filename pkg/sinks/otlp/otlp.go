@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	userAgent = "spanloom"
-	maxWait   = 10 * time.Minute // Of a back end's request to wait.
+	userAgent  = "spanloom"
+	canaryName = "spanloom.probe"
+	maxWait    = 10 * time.Minute // Of a back end's request to wait.
 )
 
 // ErrLoop says that the exporter points at a Spanloom gateway.
@@ -112,12 +113,6 @@ func (e *Exporter) deliver(ctx context.Context, batch []item) error {
 	if !ok || refused.cause == outage {
 		return err
 	}
-	if refused.cause == unclear {
-		// A back end that fails on no data at all is not objecting to ours.
-		if _, err := e.export(ctx, nil); err != nil {
-			return err
-		}
-	}
 	if half := len(batch) / 2; half > 0 {
 		if err := e.deliver(ctx, batch[:half]); err != nil {
 			return err
@@ -127,8 +122,27 @@ func (e *Exporter) deliver(ctx context.Context, batch []item) error {
 	if refused.cause == tooLarge && e.encoder.shrink(&batch[0]) {
 		return e.deliver(ctx, batch)
 	}
+	// A back end that refuses a harmless span too is not objecting to our data. An
+	// empty request would not tell: receivers answer those without touching their storage.
+	if _, err := e.export(ctx, e.canary()); err != nil {
+		return err
+	}
+	if it := &batch[0]; refused.cause == unclear && !it.retried { // An outage may have ended just now.
+		it.retried = true
+		return e.deliver(ctx, batch)
+	}
 	e.settle(batch, fmt.Sprintf("span %s was refused: %v", batch[0].span().ID, refused))
 	return nil
+}
+
+// canary returns a request with one span that holds nothing of any agent, always under the same ids.
+func (e *Exporter) canary() []byte {
+	id, now := events.ParseTraceID(canaryName), events.At(time.Now())
+	results := []trace.Result{{Trace: trace.Trace{
+		Summary: trace.Summary{ID: id, Service: userAgent, Verdict: trace.Verdict{Kept: true}},
+		Spans:   []trace.Span{{ID: id.Root(), Type: events.Custom, Name: canaryName, Start: now, End: now, Status: events.OK, Source: &events.Source{}}},
+	}}}
+	return request((&encoder{profile: e.encoder.profile}).encode(results, nil))
 }
 
 // partialReason returns why a request that succeeded lost spans, if it did.
