@@ -21,7 +21,7 @@ func Reissue(ctx context.Context, b *bus.Bus, stored events.Time, results []trac
 	c, record := &Chain{store: NewStore(b, Reissued), retrier: &retry.Backoff{Max: time.Second}}, Record{Reissues: stored}
 	err := c.attach(ctx, &record, results)
 	if err == nil {
-		_, err = b.JS.Publish(ctx, Subject(b.Names, Reissued), record.encode())
+		_, err = b.Put(ctx, Subject(b.Names, Reissued), record.encode())
 	}
 	return err
 }

@@ -20,8 +20,9 @@ const (
 	snapshotBytes    = 4 << 20
 	snapshotRecords  = 1000
 	snapshotDistance = 500_000
-	// Retention is waiting, so these come sooner.
-	releaseGap = 500 * time.Millisecond
+	// Retention is waiting, so these come sooner: but not so soon that large ones would be all that TRACES holds.
+	releaseGap     = 500 * time.Millisecond
+	releasePerByte = 50 * time.Nanosecond
 )
 
 // savepoint is what has happened since the last snapshot.
@@ -35,7 +36,7 @@ type savepoint struct {
 func (o *owner) snapshotDue() bool {
 	head, age := o.chain.Head(), time.Since(o.saved.at)
 	last := &head.Snapshot
-	if floors := o.in.floors.Load(); age >= releaseGap {
+	if floors := o.in.floors.Load(); age >= releaseGap+releasePerByte*time.Duration(o.saved.size) {
 		if last.Floor < min(floors.Events, o.cursor.Seq+1) {
 			o.asm.Pin(floors.Events)
 			return true

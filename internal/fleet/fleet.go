@@ -16,9 +16,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/pkg/assembler"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/sampling"
+)
+
+const (
+	startTime    = time.Minute // Long enough for an election.
+	streamsEvery = 3 * time.Second
 )
 
 // Config sets up an instance.
@@ -42,6 +48,7 @@ type Config struct {
 // Instance is one assembler process's part of the fleet.
 type Instance struct {
 	config     Config
+	layout     bus.Layout
 	partitions int
 	reader     *reader
 	sampler    atomic.Pointer[sampling.Sampler]
@@ -61,12 +68,16 @@ type Floors struct{ Events, Traces uint64 }
 
 // New returns an instance that owns nothing yet.
 func New(ctx context.Context, cfg Config) (*Instance, error) {
-	partitions, err := cfg.Bus.Partitions(ctx)
+	ctx, cancel := context.WithTimeout(ctx, startTime)
+	defer cancel()
+	var layout bus.Layout
+	err := (&retry.Backoff{Max: time.Second}).Do(ctx, func() (err error) { layout, err = cfg.Bus.Layout(ctx); return err })
 	if err != nil {
 		return nil, err
 	}
+	partitions := layout.Partitions
 	in := &Instance{
-		config: cfg, partitions: partitions, changed: make(chan struct{}, 1),
+		config: cfg, layout: layout, partitions: partitions, changed: make(chan struct{}, 1),
 		owners: map[int]*owner{}, peers: map[string]*peer{}, lastBeat: errors.New("starting"),
 	}
 	in.reader = newReader(&in.config, partitions)
@@ -93,6 +104,7 @@ func (in *Instance) Run(ctx context.Context) error {
 	defer stopListening()
 	var running sync.WaitGroup
 	running.Go(func() { in.reader.run(ctx) })
+	running.Go(func() { in.keepStreams(ctx) })
 
 	beats := time.NewTicker(beatEvery)
 	defer beats.Stop()
@@ -117,6 +129,26 @@ func (in *Instance) Run(ctx context.Context) error {
 	running.Wait()
 	_ = in.beat(context.WithoutCancel(ctx), true) // Failing that, the others wait for the heartbeats to stop.
 	return nil
+}
+
+// keepStreams makes anew any stream that has gone, as with a server that has lost its disk,
+// and warns of one that somebody has changed so that it no longer fits.
+func (in *Instance) keepStreams(ctx context.Context) {
+	b, layout := in.config.Bus, in.layout
+	backoff := retry.Backoff{Max: streamsEvery, Log: in.config.Log, What: "checking the streams"}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(streamsEvery):
+		}
+		_ = backoff.Do(ctx, func() error {
+			if has, err := b.Layout(ctx); err == nil {
+				layout.Replicas, layout.LogBytes = has.Replicas, has.LogBytes // An operator may change these.
+			}
+			return b.Setup(ctx, layout)
+		})
+	}
 }
 
 // rebalance starts and stops owners to match the assignment, and reports whether it started any.

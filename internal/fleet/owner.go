@@ -78,7 +78,10 @@ func (o *owner) run(stopping context.Context) {
 	switch {
 	case errors.Is(err, commit.ErrFenced):
 		o.log.Warn("lost the partition to another assembler")
-		_ = o.backoff("").Wait(stopping, nil) // Lets its heartbeat arrive before we think of claiming again.
+		select { // Lets its heartbeat arrive before we think of claiming again.
+		case <-stopping.Done():
+		case <-time.After(beatEvery):
+		}
 	case err != nil && o.asm != nil:
 		o.log.Warn("left the partition without a last commit", "error", err)
 	}
@@ -206,12 +209,14 @@ func (o *owner) fold(ctx context.Context) (frames int, err error) {
 	}
 	o.cursor = o.taken.upTo
 	if o.asm.Skip(o.cursor.Seq); broke != nil {
-		// The commit comes first. To a stale owner, whom it fences off, ordinary trimming looks like a break.
-		if err := o.commit(ctx, true); err != nil {
+		// To a stale owner, whom the commit fences off, ordinary trimming looks like a gap.
+		if err = o.commit(ctx, true); err == nil || broke.Rewound {
+			o.log.Error("the log does not go on from where this partition stopped; events may be lost", "break", broke)
+			o.in.config.Broke(broke)
+		}
+		if err != nil {
 			return frames, err
 		}
-		o.log.Error("the log does not go on from where this partition stopped; events may be lost", "break", broke)
-		o.in.config.Broke(broke)
 	}
 	if o.taken.now != 0 && !o.asm.Congested() {
 		o.asm.Advance(o.taken.now)

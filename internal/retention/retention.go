@@ -44,19 +44,10 @@ type Trimmer struct {
 	Log     *slog.Logger
 }
 
-// Run trims until ctx ends, and makes anew any stream that has gone.
+// Run trims until ctx ends.
 func (t *Trimmer) Run(ctx context.Context) {
 	backoff := retry.Backoff{Max: checkEvery, Log: t.Log, What: "retention"}
-	var layout bus.Layout
-	_ = backoff.Do(ctx, func() (err error) { layout, err = t.Bus.Layout(ctx); return err })
-	round := func() error {
-		err := t.trim(ctx)
-		if errors.Is(err, bus.ErrNoLog) { // The server may have lost its disk. Agents need a log all the same.
-			err = errors.Join(err, t.Bus.Setup(ctx, layout))
-		}
-		return err
-	}
-	for backoff.Do(ctx, round) == nil {
+	for backoff.Do(ctx, func() error { return t.trim(ctx) }) == nil {
 		select {
 		case <-ctx.Done():
 			return

@@ -73,14 +73,14 @@ func (b *Bus) Setup(ctx context.Context, layout Layout) error {
 func (b *Bus) ensure(ctx context.Context, want *jetstream.StreamConfig) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout) // Requests go unanswered during an election.
 	defer cancel()
-	_, err := b.JS.Stream(ctx, want.Name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		_, err = b.JS.CreateStream(ctx, *want)
+	stream := Stream{b, want.Name}
+	info, err := stream.Info(ctx)
+	if errors.Is(err, ErrNoLog) { // If it only lacks a leader, this changes nothing.
+		if _, err := b.JS.CreateStream(ctx, *want); err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			return fmt.Errorf("set up stream %s: %w", want.Name, err)
+		}
+		info, err = stream.Info(ctx)
 	}
-	if err != nil {
-		return fmt.Errorf("set up stream %s: %w", want.Name, err)
-	}
-	info, err := Stream{b, want.Name}.Info(ctx)
 	if err != nil {
 		return err
 	}
