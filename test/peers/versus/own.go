@@ -33,7 +33,7 @@ func (l *lab) growth(ctx context.Context) error {
 			*worst = line{row: 12, measure: what + ": " + g.Name, unit: "at 10x", pair: pair{ours: ratio}, most: &most}
 		}
 	}
-	err := growth.Suite{Bin: l.bin, Seed: l.seed, Turns: l.turns / 20}.Data(ctx, func(g growth.Figure) {
+	err := growth.Suite{Bin: l.bin, Seed: l.seed, Turns: max(l.turns/20, 200)}.Data(ctx, func(g growth.Figure) {
 		if g.LookUp {
 			worsen(&lookUp, "Worst look-up", g, g.Time(), growth.MostForLookUp)
 		} else {
