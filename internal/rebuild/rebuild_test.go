@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sampling"
+	"github.com/spanloom/spanloom/pkg/sinks/sqlite"
 	"github.com/spanloom/spanloom/pkg/trace"
 )
 
@@ -183,15 +185,18 @@ func TestAWindowTakesWholeTracesAndTimePasses(t *testing.T) {
 	}
 }
 
-// BenchmarkRebuild includes the NATS server's share. With -cpu 1, its time is CPU time.
+// BenchmarkRebuild fills a SQLite store, and includes the NATS server's share. With -cpu 1, its time is CPU time.
 func BenchmarkRebuild(b *testing.B) {
 	const turns = 20_000
 	for name, wave := range map[string]int{"burst": 1, "fleet": 10_000} {
 		b.Run(name, func(b *testing.B) {
 			log := testkit.StartNATS(b).Bus()
 			publish(b, log, turns, wave)
-			job := rebuild.Job{Bus: log, Assembler: sampled(b, 0.1), Write: func(context.Context, []trace.Result) error { return nil }}
 			for b.Loop() {
+				store, err := sqlite.Open(b.Context(), filepath.Join(b.TempDir(), "traces.db"))
+				testkit.Must(b, err)
+				b.Cleanup(func() { _ = store.Close() })
+				job := rebuild.Job{Bus: log, Assembler: sampled(b, 0.1), Write: store.Write}
 				if end, err := job.Run(b.Context(), begin(b, log, when.Window{})); err != nil || end.Turns != turns {
 					b.Fatal(end.Counts, err)
 				}
