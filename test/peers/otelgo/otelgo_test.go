@@ -55,9 +55,9 @@ func TestAgentWithNoCodeOfOursGivesItsTree(t *testing.T) {
 	testkit.Must(t, a.ForceFlush(tt.Patient(t)))
 
 	tree := tt.Stored(t, s, s.AwaitSummaries("session=chat-1", 1)[0].ID, 4)
-	tree.Is("turn:weather[llm:m tool:forecast llm:m]")
+	tree.Is("turn:weather[llm:chat m tool:forecast llm:chat m]")
 	tt.Equal(t, "usage", tree.Usage, events.Usage{Input: events.Counted(200), Output: events.Counted(14)})
-	tt.Equal(t, "who", tree.Agent+" "+tree.Service, "weather weather-api")
+	tt.Equal(t, "who", tree.Agent+" "+tree.Service+" "+tree.Span("chat m").Model, "weather weather-api m")
 	tt.Equal(t, "call", tree.Span("forecast").CallID+string(tree.Span("forecast").Inputs), `c1{"city":"Oslo"}`)
 	tt.Equal(t, "replayed", strings.Contains(s.Replay("chat-1", "--tree").OK(t), "forecast"), true)
 }
@@ -80,7 +80,7 @@ func TestSubagentThatFailsKeepsItsHealthyParent(t *testing.T) {
 		finish()
 
 		tree := tt.Stored(t, s, root.TraceID(), 5)
-		tree.Is("turn:planner[tool:delegate[subagent:weather!error[llm:m tool:forecast!error]]]")
+		tree.Is("turn:planner[tool:delegate[subagent:weather!error[llm:chat m tool:forecast!error]]]")
 		tt.Equal(t, "summary", fmt.Sprint(tree.Session, "|", tree.Status, "|", tree.Usage.Input.N()), session+"|ok|100")
 	}
 	s.AwaitSummaries("", 2)
