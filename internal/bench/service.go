@@ -117,15 +117,24 @@ func (s *Service) Metric(ctx context.Context, name string) (int, error) {
 	return int(sum), err
 }
 
-// AwaitMetric returns once a metric has reached a value.
+// AwaitMetric returns once a metric has reached a value. Each rise renews its patience.
 func (s *Service) AwaitMetric(ctx context.Context, name string, want int) error {
-	return s.Await(ctx, func() error {
-		got, err := s.Metric(ctx, name)
-		if err == nil && got < want {
-			err = fmt.Errorf("%s is %d, not %d", name, got, want)
+	for reached := 0; reached < want; {
+		if reached > 0 {
+			Pause(ctx, pollEvery)
 		}
-		return err
-	})
+		if err := s.Await(ctx, func() error {
+			got, err := s.Metric(ctx, name)
+			if err == nil && got <= reached {
+				err = fmt.Errorf("%s is %d, not %d", name, got, want)
+			}
+			reached = max(reached, got)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // AwaitClosed returns once this process has closed so many turns, and every sink has them.

@@ -17,8 +17,10 @@ import (
 const (
 	// TurnEvents is the number of events in a turn.
 	TurnEvents = 2 * workload.SpansPerTurn
-	// After MidTurn events a turn has begun MidTurnSpans spans, and waits for its second model call.
-	MidTurn, MidTurnSpans = 11, 7
+	// midTurn is the number of events after which a turn waits for its second model call.
+	midTurn = 11
+	// MidTurnSpans is the number of spans that it has begun by then.
+	MidTurnSpans = 7
 )
 
 // Shape says which turns are sent, in what order, and how many are to be kept.
@@ -67,10 +69,10 @@ func Burst(seed uint64, turns int) Shape {
 	return s
 }
 
-// Begun leaves each turn open at MidTurn.
+// Begun leaves each turn open in its second model call.
 func Begun(seed uint64, turns int) Shape {
 	s := Burst(seed, turns)
-	s.Name, s.To = "begun", MidTurn
+	s.Name, s.To = "begun", midTurn
 	return s
 }
 
@@ -81,7 +83,7 @@ func (s Shape) Spans() int { return s.Turns * workload.SpansPerTurn }
 type Step struct {
 	*workload.Turn
 	Position int // Of the turn in the run.
-	Tick     int // A turn begins at each.
+	Tick     int // When it is due, where one turn begins at each tick.
 	From, To int
 }
 
