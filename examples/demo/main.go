@@ -28,6 +28,9 @@ func main() {
 	} else {
 		err = demo(ctx, *bin)
 	}
+	if ctx.Err() != nil {
+		err = context.Cause(ctx) // Whatever else failed, the signal is why.
+	}
 	if stop(); err != nil {
 		log.Fatal("demo: ", err)
 	}

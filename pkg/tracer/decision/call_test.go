@@ -71,11 +71,11 @@ func TestGateDecidesWithTracingOnOrOff(t *testing.T) {
 		}
 		try(t.Context())
 		s := r.Turn(try).Span(c.call.Name)
-		got := strings.TrimSpace(fmt.Sprint(s.Status, " ", s.ErrorType))
+		got := strings.Fields(fmt.Sprint(s.Status, " ", s.ErrorType))
 		for _, a := range s.Annotations {
 			tt.Equal(t, name+": annotation", a.Kind, events.PermissionRequest)
-			got += fmt.Sprintf(" %s=%s", a.Attrs[0].Key, a.Attrs[0].Value)
+			got = append(got, a.Attrs[0].Key+"="+a.Attrs[0].Value.String())
 		}
-		tt.Equal(t, name, got, c.want)
+		tt.Equal(t, name, strings.Join(got, " "), c.want)
 	}
 }
