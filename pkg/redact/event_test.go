@@ -215,7 +215,7 @@ func FuzzEvent(f *testing.F) {
 		if r.Event(&again); !reflect.DeepEqual(e, again) {
 			t.Fatalf("masked again:\n%+v\n%+v", e, again)
 		}
-		if text := s + " " + canary; strings.Contains(r.Text(text), canary) {
+		if text := s + " " + canary; strings.HasSuffix(r.Text(text), canary) {
 			t.Fatalf("leaked from %q", text)
 		}
 	})

@@ -49,20 +49,29 @@ func prefixCue() []string {
 func findProviderKey(_ *Redactor, s string, at int) finding {
 	for _, k := range providerKeys[s[at-1]] {
 		from := at + 1 - len(k.prefix)
-		if !strings.HasSuffix(s[:at+1], k.prefix) || !beginsWord(s, from) {
+		if !strings.HasSuffix(s[:at+1], k.prefix) {
 			continue
 		}
-		if body := s[at+1 : k.body.skip(s[:min(at+64, len(s))], at+1)]; len(body) >= k.min && looksRandom(body) {
+		body := s[at+1 : k.body.skip(s[:min(at+64, len(s))], at+1)]
+		// In the middle of a word, as in task-1234, it takes more to be a key.
+		if len(body) >= k.min && looksRandom(body) && (beginsWord(s, from) || len(body) >= 40 && isMixed(body)) {
 			return finding{from: from, to: dot.back(s, k.body.skip(s, at+1))}
 		}
 	}
 	return finding{}
 }
 
-// beginsWord reports whether a word starts at i, which it also does after an escape such as \n or %20.
+// beginsWord reports whether a word starts at i, which it also does after an escape such as \n or %20, or a terminal's colour.
 func beginsWord(s string, i int) bool {
+	if byteAt(s, i-1) == 'm' {
+		if c := byteAt(s, digit.back(s, i-1)-1); c == '[' || c == ';' {
+			return true
+		}
+	}
 	return !alnum.at(s, i-1) || byteAt(s, i-2) == '\\' || byteAt(s, i-3) == '%' || i >= 6 && s[i-6:i-4] == `\u`
 }
+
+func isMixed(s string) bool { return upper.any(s) && lower.any(s) && digit.any(s) }
 
 // looksRandom tells a generated value from a few words.
 func looksRandom(s string) bool {

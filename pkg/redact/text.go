@@ -173,7 +173,7 @@ func replaceBlobs(s string) string {
 	for i := minBlob - 1; i < len(s); i += minBlob {
 		from, to := alphabet.back(s, i), alphabet.skip(s, i)
 		run := s[from:to]
-		if i = to; len(run) < minBlob || !strings.HasSuffix(s[:from], "base64,") && !(upper.any(run) && lower.any(run) && digit.any(run)) {
+		if i = to; len(run) < minBlob || !strings.HasSuffix(s[:from], "base64,") && !isMixed(run) {
 			continue
 		}
 		for end := to + 2; to < end && byteAt(s, to) == '='; {

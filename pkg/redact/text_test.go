@@ -21,6 +21,7 @@ var secrets = []string{
 	"«AKIA" + "IOSFODNN7EXAMPLE» «AIza" + random + "» «sk_live_" + random + "» «ya29." + random + "»",
 	"post to https://«hooks.slack.com/services/" + "T000/B000/" + random + "»",
 	`log\n«` + canary + `» q=a%20«` + canary + `» 한글«` + canary + "»",
+	"\x1b[1;31m«" + canary + "»\x1b[0m glued«sk-" + random + "»",
 	"Authorization: Bearer «abc.def-123»", "authorization: Basic «dXNlcjpwYXNz»", "with bearer «abc123XYZ».",
 	`curl -H 'X-Api-Key: «abc123»' -u admin:«hunter2» --password «hunter2» --token=«t» x`,
 	"Cookie: «a=1; sid=xyz»\nHost: h",
