@@ -96,10 +96,10 @@ func (a *API) prospect(ctx context.Context, s *trace.Summary) (answer.KeepOutcom
 		return answer.Held, nil
 	}
 	inLog, err := a.inLog(ctx, s)
-	switch {
-	case inLog == answer.Gone:
+	switch inLog {
+	case answer.Gone:
 		return answer.NotInLog, err
-	case inLog == answer.Part:
+	case answer.Part:
 		return answer.RescuedPart, nil
 	}
 	return answer.Rescued, nil

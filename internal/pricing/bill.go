@@ -2,6 +2,7 @@ package pricing
 
 import (
 	"math/bits"
+	"slices"
 	"strings"
 
 	"github.com/spanloom/spanloom/pkg/events"
@@ -68,7 +69,7 @@ func (m *Meter) price(model string, at events.Time) *price {
 		history = m.table.history(model)
 		m.seen[strings.Clone(model)] = history
 	}
-	for i := len(history) - 1; i >= 0; i-- {
+	for i := range slices.Backward(history) {
 		if history[i].from <= at {
 			return &history[i]
 		}

@@ -107,8 +107,10 @@ func (p *Printer) put(c Cell) {
 	if p.colour && c.style != Plain && strings.TrimSpace(c.text) != "" {
 		c.text = "\x1b[" + string(c.style) + "m" + c.text + "\x1b[0m"
 	}
-	p.out.WriteString(c.text)
+	_, _ = p.out.WriteString(c.text) // Flush returns it.
 }
+
+var newline = Cell{text: "\n"}
 
 func spaces(n int) Cell { return Cell{text: strings.Repeat(" ", max(n, 0))} }
 
@@ -122,7 +124,7 @@ func (p *Printer) Line(cells ...Cell) {
 			p.put(c)
 		}
 	}
-	p.out.WriteByte('\n')
+	p.put(newline)
 }
 
 // Paragraph prints all of a cell, wrapped at the width.
@@ -160,7 +162,7 @@ func (p *Printer) hanging(lead, c Cell) {
 		p.put(lead)
 		p.put(first)
 		p.put(Cell{line, c.style})
-		p.out.WriteByte('\n')
+		p.put(newline)
 		lead, first = spaces(lead.width()), spaces(first.width())
 	}
 }

@@ -163,11 +163,12 @@ func (r *Report) findProblems() {
 		}
 	}
 	for _, c := range r.Consumers {
-		if c.Gap != (consumer.Gap{}) {
+		switch {
+		case c.Gap != (consumer.Gap{}):
 			r.note(fmt.Errorf("%s fell behind retention at %s and has not caught up", c.Name, c.Gap.From.Time().Format(time.RFC3339)))
-		} else if c.Lag > worryingLag && !c.Attached {
+		case c.Lag > worryingLag && !c.Attached:
 			r.note(fmt.Errorf("%s is %v behind and nothing is running it; if it is gone for good: traces consumers rm %[1]s", c.Name, c.Lag.Round(time.Second)))
-		} else if c.Lag > worryingLag {
+		case c.Lag > worryingLag:
 			r.note(fmt.Errorf("%s is %v behind", c.Name, c.Lag.Round(time.Second)))
 		}
 	}

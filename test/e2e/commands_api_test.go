@@ -95,6 +95,11 @@ func TestStatusBlamesThePipelineOnlyWhenItIsAtFault(t *testing.T) {
 		return nil
 	})
 	wantText(t, s.Traces("status").OK(t), "taking events, with", "cannot write", nowhere, "1 closed, 1 with errors")
+
+	second := rig.Start(t, "--nats", s.NATS, "--store", "none")
+	wantText(t, second.Traces("status").OK(t), "embedded", "cannot write")
+	s.Kill() // And with it the bus.
+	wantText(t, second.Traces("status").OK(t), "not ready")
 }
 
 // forbidUndescribed makes every object in a description refuse fields that it does not list.

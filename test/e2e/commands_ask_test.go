@@ -268,6 +268,17 @@ func commandsShowText(t *testing.T, s *rig.Service) {
 	}
 }
 
+func commandsTellOfTrimming(t *testing.T, s *rig.Service) {
+	testkit.Must(t, s.Bus().Events().Trim(t.Context(), s.Await("future", nil).Log.Last+1))
+
+	wantText(t, s.Traces("show", "future").OK(t), "only the summary is left")
+	wantText(t, s.Traces("explain", "future").OK(t), "no longer has its events")
+	wantText(t, s.Traces("touched", "future").OK(t), "1 turn could not be searched")
+	wantText(t, s.Traces("find", "--session", "future", "--text", "x", "--log").OK(t), "1 turn could not be searched")
+	wantText(t, s.Traces("keep", "future").Stderr, "nothing was kept")
+	wantText(t, s.Traces("show", "refund").OK(t), "issue_refund", "complete")
+}
+
 func TestEveryCommandHasExamplesAndCompletes(t *testing.T) {
 	t.Parallel()
 	complete := func(line string) []string {

@@ -29,13 +29,14 @@ func monitoringNamesRealMetrics(t *testing.T, s *rig.Service) {
 	metric, label := regexp.MustCompile(`\b(spanloom|gen_ai|process|go)_\w+\b[{\[]?`), regexp.MustCompile(`\w+`)
 	labelLists := regexp.MustCompile(`\b(?:by|on) \(([^)]*)\)|[{,] ?(\w+)(?:=|!~|!=)`)
 	for _, query := range monitoringQueries(t) {
-		known := ""
+		var found []string
 		for _, name := range metric.FindAllString(labelLists.ReplaceAllString(query, ""), -1) {
 			if name = strings.TrimRight(name, "{["); labels[name] == "" {
 				t.Errorf("the service has no %s, for: %s", name, query)
 			}
-			known += labels[name]
+			found = append(found, labels[name])
 		}
+		known := strings.Join(found, "")
 		for _, list := range labelLists.FindAllStringSubmatch(query, -1) {
 			for _, name := range label.FindAllString(list[1]+list[2], -1) {
 				if known != "" && !strings.Contains(known, "{"+name+"=") && !strings.Contains(known, ","+name+"=") {

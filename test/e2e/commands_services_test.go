@@ -43,9 +43,9 @@ func TestServicesPromtool(t *testing.T) {
 	run("", "test", "rules", "alerts_test.yaml")
 	run(scrapeMetrics(t, startIncident(t)), "check", "metrics")
 
-	rules := "groups:\n- name: queries\n  rules:\n" // promtool parses queries only as rules.
+	rules := []byte("groups:\n- name: queries\n  rules:\n") // promtool parses queries only as rules.
 	for i, query := range monitoringQueries(t) {
-		rules += fmt.Sprintf("  - {record: query%d, expr: %q}\n", i, strings.ReplaceAll(query, "$__rate_interval", "1m"))
+		rules = fmt.Appendf(rules, "  - {record: query%d, expr: %q}\n", i, strings.ReplaceAll(query, "$__rate_interval", "1m"))
 	}
-	run("", "check", "rules", rig.File(t, "queries.yaml", rules))
+	run("", "check", "rules", rig.File(t, "queries.yaml", string(rules)))
 }

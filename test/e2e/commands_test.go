@@ -34,13 +34,13 @@ func startIncident(t *testing.T, args ...string) *rig.Service {
 	s := rig.Start(t, append([]string{"--sample-rate", "0"}, args...)...)
 	lines := strings.SplitAfter(incidentEvents(t), "\n")
 	for _, id := range []string{"monday", "friday", "refund", "notes"} { // One at a time, so that the log's order is fixed.
-		var turn string
+		var turn []string
 		for _, line := range lines {
 			if strings.Contains(line, `"trace_id":"`+id+`"`) {
-				turn += line
+				turn = append(turn, strings.TrimSpace(line))
 			}
 		}
-		s.Post(turn)
+		s.Post(turn...)
 		s.Await(id, nil)
 		if id == "friday" {
 			s.Await("monday", func(t *trace.Trace) bool { return t.Kept })
@@ -72,6 +72,7 @@ func tryCommands(t *testing.T, s *rig.Service) {
 		{"look after the pipeline", commandsOperate},
 		{"answer as described", apiAnswersAsDescribed},
 		{"have the metrics that monitoring names", monitoringNamesRealMetrics},
+		{"tell what the log has lost", commandsTellOfTrimming},
 	} {
 		t.Run(step.name, func(t *testing.T) { step.run(t, s) })
 	}
