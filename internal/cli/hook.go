@@ -98,9 +98,10 @@ func (c *HookCmd) read(stdin io.Reader) ([]events.Event, error) {
 	list = payload.Append(list, now, c.Capture)
 	for i := range list {
 		if len(list[i].Inputs) > redact.DefaultMaxChars { // The service will see only a part.
-			risk.Default().Apply(&list[i])
+			risk.Default().ApplyAndMask(&list[i], redact.Default().Event)
+		} else {
+			redact.Default().Event(&list[i])
 		}
-		redact.Default().Event(&list[i])
 	}
 	return list, err
 }

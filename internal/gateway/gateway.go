@@ -171,10 +171,15 @@ func (g *Gateway) prepare(e *events.Event, last *resource) {
 	if e.Time == 0 {
 		e.Time, e.Marks = g.now(), e.Marks|events.Stamped
 	}
-	if e.Marks&eventjson.Rated == 0 {
-		g.config.Risk.Apply(e)
+	rated := e.Marks&eventjson.Rated != 0
+	if e.Marks &^= eventjson.Rated; rated {
+		g.mask(e, last)
+	} else {
+		g.config.Risk.ApplyAndMask(e, func(e *events.Event) { g.mask(e, last) })
 	}
-	e.Marks &^= eventjson.Rated
+}
+
+func (g *Gateway) mask(e *events.Event, last *resource) {
 	if e.OTel == nil || len(e.OTel.Resource) == 0 {
 		g.config.Redactor.Event(e)
 		return

@@ -22,6 +22,7 @@ import (
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
+	"github.com/spanloom/spanloom/pkg/redact"
 )
 
 func handler(g *Gateway) http.Handler {
@@ -154,5 +155,20 @@ func TestSpansAreFiledByTraceOrUnderTheKeyTheyWereHanded(t *testing.T) {
 	want := []string{bus.TraceKey(events.ParseTraceID("a")) + ` "s-2" 2`, `s-1 "" 1`, bus.TraceKey(events.ParseTraceID("c")) + ` "" 1`}
 	if fmt.Sprint(got) != fmt.Sprint(want) {
 		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestATargetGivesNoMaskedArgumentAway(t *testing.T) {
+	redactor, err := redact.New(redact.Config{Keys: []string{"patient_id"}})
+	testkit.Must(t, err)
+	g := New(Config{Redactor: redactor})
+	for inputs, want := range map[events.JSON]string{
+		`{"patient_id":"p-77"}`: redact.Mask, `{"secret_id":"hunter"}`: redact.Mask, `{"path":"/a","token":"x"}`: "/a",
+	} {
+		e := events.Event{Head: events.Head{Kind: events.PreTool, Name: "delete_record"}, Body: events.Body{Inputs: inputs}}
+		g.prepare(&e, nil)
+		if target, _ := e.Attrs.Get(events.AttrTarget); target.String() != want || e.Risk != events.Destructive {
+			t.Errorf("%s gives %v of %q", inputs, e.Risk, target)
+		}
 	}
 }

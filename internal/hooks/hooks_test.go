@@ -76,14 +76,14 @@ func TestATranscriptIsReadOnceAsItGrows(t *testing.T) {
 		written += step.gains
 		testkit.Must(t, os.WriteFile(path, []byte(written), 0o600))
 		list, err := payload(t, step.hook, fmt.Sprintf(`"prompt_id":"p","transcript_path":%q`, path)).ModelCalls(filepath.Join(dir, "cursors"))
-		got := ""
+		var got strings.Builder
 		for _, e := range list {
 			if e.Kind == events.LLMFinished && !e.Trace.IsZero() {
-				got += fmt.Sprintf("%s %d/%d ", e.Model, e.Usage.Input.N(), e.Usage.Output.N())
+				fmt.Fprintf(&got, "%s %d/%d ", e.Model, e.Usage.Input.N(), e.Usage.Output.N())
 			}
 		}
-		if got != step.want || err != nil {
-			t.Errorf("%s gives %q and %v, want %q", step.hook, got, err, step.want)
+		if got.String() != step.want || err != nil {
+			t.Errorf("%s gives %q and %v, want %q", step.hook, &got, err, step.want)
 		}
 	}
 	if left, _ := os.ReadDir(filepath.Join(dir, "cursors")); len(left) > 0 {

@@ -33,7 +33,7 @@ type Spool struct {
 	MaxFiles, Bytes int
 }
 
-// ErrRefused, from a Drain's send, says that the service will never take those events.
+// ErrRefused is how a Drain's send says that the service will never take those events.
 var ErrRefused = errors.New("the service refused spooled events")
 
 // Add stores events, which must be masked. If the spool is full it drops the

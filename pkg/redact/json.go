@@ -260,7 +260,8 @@ func unescape(raw string) *buffer {
 	for {
 		i := strings.IndexByte(raw, '\\')
 		if i < 0 {
-			buf.bytes = append(b, raw...)
+			b = append(b, raw...)
+			buf.bytes = b
 			return buf
 		}
 		b, raw = append(b, raw[:i]...), raw[i:]

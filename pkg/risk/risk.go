@@ -115,6 +115,22 @@ func argument(args, name string) (string, bool) {
 	return "", false
 }
 
+// ApplyAndMask is Apply and then mask. If that hid an argument,
+// it takes a derived target again from what is left, so that the target gives no secret away.
+func (t *Table) ApplyAndMask(e *events.Event, mask func(*events.Event)) {
+	arguments := e.Inputs
+	declared, _ := e.Attrs.Get(events.AttrTarget)
+	t.Apply(e)
+	if mask(e); e.Inputs == arguments || !strings.Contains(string(e.Inputs), "***") {
+		return
+	}
+	if i := slices.IndexFunc(e.Attrs, func(a events.Attr) bool { return a.Key == events.AttrTarget && a.Value != declared }); i >= 0 {
+		if _, target := t.Derive(e.Name, e.Inputs); target != "" {
+			e.Attrs[i] = events.String(events.AttrTarget, target)
+		}
+	}
+}
+
 // Apply rates an event that starts a tool call or has its arguments, and leaves
 // any other alone. It appends to e.Attrs. Call it before the arguments are masked and cut.
 func (t *Table) Apply(e *events.Event) {

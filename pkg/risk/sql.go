@@ -22,7 +22,7 @@ func (f *finding) sql(text string) {
 	tokens := sqlTokens(text)
 	for i, token := range tokens {
 		risk := statements[token.lower]
-		if risk == 0 || i > 0 && !strings.Contains(";()", tokens[i-1].text) && tokens[i-1].lower != "analyze" {
+		if risk == 0 || i > 0 && !slices.Contains([]string{";", "(", ")"}, tokens[i-1].text) && tokens[i-1].lower != "analyze" {
 			continue
 		}
 		rest := tokens[i+1 : min(i+64, len(tokens))]
