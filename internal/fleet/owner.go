@@ -71,18 +71,17 @@ func (o *owner) run(stopping context.Context) {
 	defer cancel()
 	defer context.AfterFunc(stopping, func() { time.AfterFunc(handOverTime, cancel) })()
 
-	err := o.claim(stopping)
-	if err == nil {
-		err = o.serve(ctx, stopping.Done())
+	if o.claim(stopping) != nil { // It gives up only when it is stopped.
+		return
 	}
-	switch {
+	switch err := o.serve(ctx, stopping.Done()); {
 	case errors.Is(err, commit.ErrFenced):
 		o.log.Warn("lost the partition to another assembler")
 		select { // Lets its heartbeat arrive before we think of claiming again.
 		case <-stopping.Done():
 		case <-time.After(beatEvery):
 		}
-	case err != nil && o.asm != nil:
+	case err != nil:
 		o.log.Warn("left the partition without a last commit", "error", err)
 	}
 }

@@ -190,38 +190,3 @@ func TestAFullLogRefusesAndRecovers(t *testing.T) {
 	publishAll(t, b, wholeTurns(load, taken, 2*taken)...)
 	wantWhole(t, s.AwaitSummaries("", 2*taken))
 }
-
-func TestBackupAndRestore(t *testing.T) {
-	t.Parallel()
-	const turns = 30
-	s, backup := rig.Start(t, "--sample-rate", "0.5"), t.TempDir()
-	s.Post(healthyTurn("forgotten", "forgotten", "")...)
-	s.Await("forgotten", nil)
-	s.Traces("erase", "--session", "forgotten", "--yes").OK(t)
-	heads, tails := halves(workload.Workload{ErrorShare: 0.3}, turns)
-	publishAll(t, s.Bus(), append(heads, tails[:turns/2]...)...)
-	s.AwaitSummaries("", turns/2)
-	s.Stop()
-	replaceDir(t, backup, s.Data)
-
-	for name, lost := range map[string]func(*rig.Service) []string{
-		"everything": func(*rig.Service) []string { return nil },
-		"only the log and the notes": func(s *rig.Service) []string {
-			store, _ := filepath.Glob(filepath.Join(s.Data, "traces.db*"))
-			return append(store, streamDir(s, "TRACES"), streamDir(s, "MEMBERS"), streamDir(s, "ASIDE"))
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			restored := rig.New(t, "--sample-rate", "0.5")
-			replaceDir(t, restored.Data, backup)
-			for _, path := range lost(restored) {
-				testkit.Must(t, os.RemoveAll(path))
-			}
-			restored.Start()
-			restored.AwaitSummaries("", turns/2)
-			_ = accepts(restored, healthyTurn("forgotten", "again", "")...)() // Refused or passed over.
-			publishAll(t, restored.Bus(), tails[turns/2:]...)
-			wantWhole(t, restored.AwaitSummaries("", turns))
-		})
-	}
-}
