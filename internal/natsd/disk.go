@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -13,8 +14,12 @@ import (
 	"github.com/spanloom/spanloom/internal/retry"
 )
 
-// The server is restarted once the disk takes this much.
-const probeBytes = 4 << 20
+const (
+	// The server is restarted once the disk takes this much, as far into a file as the server's own blocks go.
+	probeBytes, probeOffset = 2 << 20, 7 << 20
+	// Not every failure is logged as an error.
+	checkEvery = 5 * time.Second
+)
 
 // watch stands in for an operator. After one failed write, as on a full disk, a
 // stream leaves every publisher without an answer until the server is restarted.
@@ -24,6 +29,7 @@ func (s *Server) watch(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-s.alarm:
+		case <-time.After(checkEvery):
 		}
 		if s.broken() {
 			s.mend(ctx)
@@ -37,7 +43,7 @@ func (s *Server) watch(ctx context.Context) {
 
 func (s *Server) broken() bool {
 	inner := s.current.Load()
-	return !inner.JetStreamEnabled() || inner.Healthz(nil).Error != ""
+	return !inner.JetStreamEnabled() || strings.Contains(inner.Healthz(nil).Error, "write error")
 }
 
 // mend refuses every write, with the reason, until the disk has room, and then restarts the server.
@@ -65,7 +71,7 @@ func (s *Server) probe() error {
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(make([]byte, probeBytes))
+	_, err = file.WriteAt(make([]byte, probeBytes), probeOffset)
 	return errors.Join(err, file.Sync(), file.Close(), os.Remove(file.Name()))
 }
 
