@@ -32,7 +32,7 @@ func (completionFlag) BeforeReset(app *kong.Kong, ctx *kong.Context, path *kong.
 }
 
 func complete(w io.Writer, node *kong.Node, line string) {
-	words := strings.Split(line, " ")
+	words := strings.Split(strings.ReplaceAll(line, "=", " "), " ")
 	typed, before := words[len(words)-1], words[:len(words)-1]
 	for _, word := range before {
 		if i := slices.IndexFunc(node.Children, func(c *kong.Node) bool { return c.Name == word }); i >= 0 {
@@ -45,7 +45,9 @@ func complete(w io.Writer, node *kong.Node, line string) {
 	}
 	for _, flag := range slices.Concat(node.AllFlags(true)...) {
 		if strings.HasPrefix(typed, "-") {
-			choices = append(choices, "--"+flag.Name)
+			if choices = append(choices, "--"+flag.Name); flag.Tag.Negatable != "" {
+				choices = append(choices, "--no-"+flag.Name)
+			}
 		} else if flag.Enum != "" && len(before) > 0 && before[len(before)-1] == "--"+flag.Name {
 			choices = flag.EnumSlice()
 		}
