@@ -131,6 +131,15 @@ func TestLongScriptsTakeLinearTime(t *testing.T) {
 	}
 }
 
+func TestAStatementIsFoundAnywhereInALongScript(t *testing.T) {
+	for n := 4000; n < 4200; n++ {
+		sql := events.Quote(strings.Repeat(";", n) + "drop table orders" + strings.Repeat(" x", 200))
+		if r, target := risk.Default().Derive("run", `{"sql":`+sql+`}`); r != events.Destructive || target != "orders" {
+			t.Fatalf("after %d words: %v of %q", n, r, target)
+		}
+	}
+}
+
 func FuzzDerive(f *testing.F) {
 	for script := range scripts {
 		f.Add(script)

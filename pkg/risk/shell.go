@@ -22,8 +22,10 @@ type lexer struct {
 	waiting  []command
 }
 
-// Scripts within scripts are followed this deep.
-const maxDepth = 6
+const (
+	maxDepth = 6    // Scripts within scripts are followed this deep.
+	maxWords = 4096 // Of a command or of SQL, held at once.
+)
 
 func (f *finding) shell(script string) {
 	if f.depth >= maxDepth {
@@ -75,7 +77,9 @@ func (l *lexer) take(word string) {
 			l.note(events.Write, word)
 		}
 	case operator == "" && word != "" && (len(word) > 1 || !strings.HasPrefix(l.rest, ">")): // Not the 2 of 2>.
-		l.current.words = append(l.current.words, word)
+		if len(l.current.words) < maxWords {
+			l.current.words = append(l.current.words, word)
+		}
 	}
 }
 
@@ -124,7 +128,7 @@ func (l *lexer) doubleQuoted(s string) string {
 }
 
 func (l *lexer) endCommand() {
-	if l.hereEnd != "" {
+	if l.hereEnd != "" && len(l.waiting) < maxWords {
 		l.waiting = append(l.waiting, l.current)
 	} else {
 		l.command(l.current)

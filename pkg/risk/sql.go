@@ -19,13 +19,28 @@ var (
 
 // sql rates each statement, and those nested in brackets, by its verb.
 func (f *finding) sql(text string) {
-	tokens := sqlTokens(text)
-	for i, token := range tokens {
+	tokens, text := sqlTokens(make([]sqlToken, 0, 32), text)
+	from := 0
+	for ; text != ""; from = 1 { // A long script is rated in windows that overlap.
+		to := len(tokens) - statementReach
+		f.statements(tokens, from, to)
+		tokens, text = sqlTokens(slices.Delete(tokens, 0, to-1), text)
+	}
+	f.statements(tokens, from, len(tokens))
+}
+
+// statementReach is how many words after its verb can bear on a statement.
+const statementReach = 64
+
+// statements rates those whose verbs lie in tokens[first:end].
+func (f *finding) statements(tokens []sqlToken, first, end int) {
+	for i := first; i < end; i++ {
+		token := tokens[i]
 		risk := statements[token.lower]
 		if risk == 0 || i > 0 && !slices.Contains([]string{";", "(", ")"}, tokens[i-1].text) && tokens[i-1].lower != "analyze" {
 			continue
 		}
-		rest := tokens[i+1 : min(i+64, len(tokens))]
+		rest := tokens[i+1 : min(i+statementReach, len(tokens))]
 		if end := slices.IndexFunc(rest, is(";")); end >= 0 {
 			rest = rest[:end]
 		}
@@ -56,9 +71,9 @@ type sqlToken struct{ text, lower string }
 
 func is(word string) func(sqlToken) bool { return func(t sqlToken) bool { return t.lower == word } }
 
-// sqlTokens returns words, brackets and semicolons, without comments and literals.
-func sqlTokens(s string) (tokens []sqlToken) {
-	for s != "" {
+// sqlTokens appends words, brackets and semicolons, without comments and literals, up to maxWords. It returns the text that is left.
+func sqlTokens(tokens []sqlToken, s string) ([]sqlToken, string) {
+	for s != "" && len(tokens) < maxWords {
 		switch c := s[0]; {
 		case strings.HasPrefix(s, "--"):
 			_, s, _ = strings.Cut(s, "\n")
@@ -77,5 +92,5 @@ func sqlTokens(s string) (tokens []sqlToken) {
 			tokens, s = append(tokens, sqlToken{s[:n], strings.ToLower(s[:n])}), s[n:]
 		}
 	}
-	return tokens
+	return tokens, s
 }
