@@ -23,7 +23,7 @@ type chain struct {
 	partitions map[int]link
 	turns      map[events.TraceID]tally
 	records    int
-	faults     []string
+	flaws      []string
 }
 
 type link struct {
@@ -60,7 +60,7 @@ func (c *chain) watch(ctx context.Context, b *bus.Bus) (stop func(), err error) 
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		if err != nil {
-			c.faultf("record %d: %v", last, err)
+			c.flawf("record %d: %v", last, err)
 			return
 		}
 		c.add((&bus.Message{Subject: m.Subject()}).Partition(), meta.Timestamp, record, results)
@@ -75,7 +75,7 @@ func (c *chain) add(partition int, stored time.Time, record *commit.Record, resu
 	c.records++
 	l := c.partitions[partition]
 	if record.Serial != l.serial+1 {
-		c.faultf("partition %d has record %d after record %d", partition, record.Serial, l.serial)
+		c.flawf("partition %d has record %d after record %d", partition, record.Serial, l.serial)
 	}
 	if l.serial = record.Serial; record.Writer != l.writer {
 		l.writer, l.claimed = record.Writer, stored
@@ -84,7 +84,7 @@ func (c *chain) add(partition int, stored time.Time, record *commit.Record, resu
 	for i := range results {
 		r, t := &results[i], c.turns[results[i].ID]
 		if r.Revision != t.revision+1 || r.Events <= t.events {
-			c.faultf("turn %s has revision %d of %d events after revision %d of %d", r.ID, r.Revision, r.Events, t.revision, t.events)
+			c.flawf("turn %s has revision %d of %d events after revision %d of %d", r.ID, r.Revision, r.Events, t.revision, t.events)
 		}
 		t = tally{r.Revision, r.Events, t.spans + r.SpanCount, t.tokens + tokens(r.Usage)}
 		if was := r.Replaces; was != nil {
@@ -94,8 +94,8 @@ func (c *chain) add(partition int, stored time.Time, record *commit.Record, resu
 	}
 }
 
-func (c *chain) faultf(format string, args ...any) {
-	c.faults = append(c.faults, fmt.Sprintf(format, args...))
+func (c *chain) flawf(format string, args ...any) {
+	c.flaws = append(c.flaws, fmt.Sprintf(format, args...))
 }
 
 // claimed returns when the last of the partitions got a new owner, if all have since a time.

@@ -42,19 +42,19 @@ func expect(list []events.Event) expected {
 type findings struct {
 	turns, spans, records    int
 	errorTraces, kept, early int
-	faults                   []string
-	final                    bool // Waiting cannot mend the faults.
+	flaws                    []string
+	final                    bool // Waiting cannot mend the flaws.
 }
 
-func (f *findings) faultf(format string, args ...any) {
-	f.faults = append(f.faults, fmt.Sprintf(format, args...))
+func (f *findings) flawf(format string, args ...any) {
+	f.flaws = append(f.flaws, fmt.Sprintf(format, args...))
 }
 
 func (f *findings) err() error {
-	if len(f.faults) == 0 {
+	if len(f.flaws) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%d faults in %d turns, such as:\n  %s", len(f.faults), f.turns, strings.Join(f.faults[:min(len(f.faults), 10)], "\n  "))
+	return fmt.Errorf("%d flaws in %d turns, such as:\n  %s", len(f.flaws), f.turns, strings.Join(f.flaws[:min(len(f.flaws), 10)], "\n  "))
 }
 
 func (f *findings) String() string {
@@ -68,13 +68,13 @@ func (f *findings) String() string {
 // check compares each turn that the load sent with what the chain and the store at server have.
 func check(ctx context.Context, l *load, c *chain, server string) (*findings, error) {
 	c.mu.Lock()
-	f, committed := &findings{turns: l.turns, records: c.records, faults: slices.Clone(c.faults)}, maps.Clone(c.turns)
+	f, committed := &findings{turns: l.turns, records: c.records, flaws: slices.Clone(c.flaws)}, maps.Clone(c.turns)
 	c.mu.Unlock()
-	if f.final = len(f.faults) > 0; f.final {
+	if f.final = len(f.flaws) > 0; f.final {
 		return f, nil
 	}
 	if len(committed) != l.turns {
-		f.faultf("%d turns are committed", len(committed))
+		f.flawf("%d turns are committed", len(committed))
 		return f, nil
 	}
 	stored, err := summaries(ctx, server)
@@ -82,7 +82,7 @@ func check(ctx context.Context, l *load, c *chain, server string) (*findings, er
 		return nil, err
 	}
 	if len(stored) != l.turns {
-		f.faultf("%d turns are stored", len(stored))
+		f.flawf("%d turns are stored", len(stored))
 	}
 	byID := map[events.TraceID]*trace.Summary{}
 	for i := range stored {
@@ -93,13 +93,13 @@ func check(ctx context.Context, l *load, c *chain, server string) (*findings, er
 		f.spans += len(want.parents)
 		t := committed[id]
 		if t.spans != len(want.parents) || t.tokens != want.tokens {
-			f.faultf("turn %s sent %d spans and %d tokens, and its results add up to %d and %d", id, len(want.parents), want.tokens, t.spans, t.tokens)
+			f.flawf("turn %s sent %d spans and %d tokens, and its results add up to %d and %d", id, len(want.parents), want.tokens, t.spans, t.tokens)
 		}
 		if t.revision > 2 || t.revision == 2 && !failsLate(n) {
 			f.early++
 		}
 		if s := byID[id]; s == nil {
-			f.faultf("turn %s is not stored", id)
+			f.flawf("turn %s is not stored", id)
 		} else if err := f.checkStored(ctx, server, s, want, dies(n)); err != nil {
 			return nil, err
 		}
@@ -109,15 +109,15 @@ func check(ctx context.Context, l *load, c *chain, server string) (*findings, er
 
 func (f *findings) checkStored(ctx context.Context, server string, s *trace.Summary, want expected, died bool) error {
 	if s.SpanCount != len(want.parents) || s.Events != want.events || s.ErrorCount != want.errors || tokens(s.Usage) != want.tokens {
-		f.faultf("turn %s sent %d spans, %d events, %d errors and %d tokens, and is stored with %d, %d, %d and %d",
+		f.flawf("turn %s sent %d spans, %d events, %d errors and %d tokens, and is stored with %d, %d, %d and %d",
 			s.ID, len(want.parents), want.events, want.errors, want.tokens, s.SpanCount, s.Events, s.ErrorCount, tokens(s.Usage))
 	}
 	if died != (s.Status == events.Abandoned) || !died && s.Flags != 0 {
-		f.faultf("turn %s is %s with flags [%s]; its agent died: %t", s.ID, s.Status, s.Flags, died)
+		f.flawf("turn %s is %s with flags [%s]; its agent died: %t", s.ID, s.Status, s.Flags, died)
 	}
 	if died || want.errors > 0 {
 		if f.errorTraces++; !s.Kept {
-			f.faultf("error trace %s was not kept", s.ID)
+			f.flawf("error trace %s was not kept", s.ID)
 		}
 	}
 	if !s.Kept {
@@ -133,7 +133,7 @@ func (f *findings) checkStored(ctx context.Context, server string, s *trace.Summ
 		parents[whole.Spans[i].ID] = whole.Spans[i].Parent
 	}
 	if len(whole.Spans) != len(want.parents) || !maps.Equal(parents, want.parents) {
-		f.faultf("trace %s is stored as another tree than was sent, with %d spans for %d", s.ID, len(whole.Spans), len(want.parents))
+		f.flawf("trace %s is stored as another tree than was sent, with %d spans for %d", s.ID, len(whole.Spans), len(want.parents))
 	}
 	return nil
 }
