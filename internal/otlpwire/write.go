@@ -67,39 +67,46 @@ func (w *Writer) String(num protowire.Number, s string) {
 
 // Attr writes a KeyValue. JSON becomes arrays and maps, and an integer beyond int64 its digits as a string.
 func (w *Writer) Attr(num protowire.Number, a events.Attr) {
-	if !w.shortAttr(num, &a) {
+	short := false
+	if utf8.ValidString(a.Key) {
+		switch a.Value.Type() {
+		case events.StringType:
+			short = w.ShortText(num, a.Key, a.Value.String())
+		case events.IntType:
+			n := uint64(a.Value.Int())
+			if short = w.shortHead(num, a.Key, 1+protowire.SizeVarint(n)); short {
+				w.Varint(ValueInt, n)
+			}
+		}
+	}
+	if !short {
 		w.attr(num, a, 0)
 	}
 }
 
-// shortAttr writes what most attributes are, and most of a span: short text or
-// an integer, for which every tag and length is one byte and known in advance.
-func (w *Writer) shortAttr(num protowire.Number, a *events.Attr) bool {
+const nested = byte(protowire.BytesType)
+
+// ShortText writes what most attributes are, and most of a span: short, valid text. For
+// any other it writes nothing and returns false. The key must be valid UTF-8.
+func (w *Writer) ShortText(num protowire.Number, key, text string) bool {
+	if !utf8.ValidString(text) || !w.shortHead(num, key, 2+len(text)) {
+		return false
+	}
+	w.Buf = append(append(w.Buf, ValueString<<3|nested, byte(len(text))), text...)
+	return true
+}
+
+// shortHead writes a KeyValue up to its AnyValue of size bytes, if every tag and length takes one byte.
+func (w *Writer) shortHead(num protowire.Number, key string, size int) bool {
 	const (
 		framing = 4 // The tags and lengths of the key and the value.
 		oneByte = 127
-		nested  = byte(protowire.BytesType)
 	)
-	var text string
-	size := 0 // Of the AnyValue.
-	switch a.Value.Type() {
-	case events.StringType:
-		text = a.Value.String()
-		size = 2 + len(text)
-	case events.IntType:
-		size = 1 + protowire.SizeVarint(uint64(a.Value.Int()))
-	}
-	if size == 0 || num > oneByte>>3 || framing+len(a.Key)+size > oneByte || !utf8.ValidString(a.Key) || !utf8.ValidString(text) {
+	if num > oneByte>>3 || framing+len(key)+size > oneByte {
 		return false
 	}
-	b := w.Buf
-	b = append(b, byte(num)<<3|nested, byte(framing+len(a.Key)+size), AttrKey<<3|nested, byte(len(a.Key)))
-	b = append(append(b, a.Key...), AttrValue<<3|nested, byte(size))
-	if a.Value.Type() == events.StringType {
-		w.Buf = append(append(b, ValueString<<3|nested, byte(len(text))), text...)
-	} else {
-		w.Buf = protowire.AppendVarint(append(b, ValueInt<<3|byte(protowire.VarintType)), uint64(a.Value.Int()))
-	}
+	b := append(w.Buf, byte(num)<<3|nested, byte(framing+len(key)+size), AttrKey<<3|nested, byte(len(key)))
+	w.Buf = append(append(b, key...), AttrValue<<3|nested, byte(size))
 	return true
 }
 

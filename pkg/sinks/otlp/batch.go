@@ -143,6 +143,7 @@ func (e *encoder) encode(results []trace.Result, settled map[spanKey]bool) []ite
 		}
 		it.encoded = e.capture(it, e.span)
 	}
+	e.commonOf = nil // The caller may use that memory for other results.
 	return items
 }
 

@@ -26,6 +26,11 @@ const (
 	keyOutputMessages    = "gen_ai.output.messages"
 	keyInputValue        = "input.value"
 	keyOutputValue       = "output.value"
+	keyConversation      = "gen_ai.conversation.id"
+	keySession           = "session.id"
+	keyWeight            = "spanloom.sampling.weight"
+	keyReason            = "spanloom.sampling.reason"
+	keyLogKey            = "spanloom.log_key"
 )
 
 // The GenAI conventions have no operation for an iteration, a compaction or a guardrail, but allow others.
@@ -157,13 +162,35 @@ func (e *encoder) describeTrace(it *item) {
 	if s.Flags != 0 {
 		e.putText("spanloom.flags", s.Flags.String())
 	}
-	e.putText("gen_ai.conversation.id", r.Session)
-	e.putText("session.id", r.Session)
 	e.putText("user.id", cmp.Or(s.User, r.User))
-	e.put(events.Float("spanloom.sampling.weight", r.Weight))
-	e.putText("spanloom.sampling.reason", r.Reason)
-	e.putText("spanloom.log_key", r.Key)
 	e.putText("spanloom.log_id", s.Log.String())
+	e.putCommon(r)
+}
+
+// putCommon writes the attributes that all of a trace's spans share. They are encoded once.
+func (e *encoder) putCommon(r *trace.Result) {
+	reusable := !e.shrinking && !slices.ContainsFunc(e.own, isCommon)
+	if reusable && e.commonOf == r {
+		e.Buf = append(e.Buf, e.common...)
+		return
+	}
+	start := len(e.Buf)
+	e.putText(keyConversation, r.Session)
+	e.putText(keySession, r.Session)
+	e.put(events.Float(keyWeight, r.Weight))
+	e.putText(keyReason, r.Reason)
+	e.putText(keyLogKey, r.Key)
+	if reusable {
+		e.commonOf, e.common = r, append(e.common[:0], e.Buf[start:]...)
+	}
+}
+
+func isCommon(a events.Attr) bool {
+	switch a.Key {
+	case keyConversation, keySession, keyWeight, keyReason, keyLogKey:
+		return true
+	}
+	return false
 }
 
 // errorType keeps the attribute's cardinality low where a publisher put a sentence in it.
@@ -184,17 +211,19 @@ func (e *encoder) usage(keys usageKeys, u events.Usage) {
 
 // put writes an attribute unless the span has its own under that key.
 func (e *encoder) put(a events.Attr) {
-	if e.ownKeys&keyBit(a.Key) != 0 {
-		if _, has := e.own.Get(a.Key); has {
-			return
-		}
+	if !e.owns(a.Key) {
+		e.attr(otlpwire.SpanAttrs, a)
 	}
-	e.attr(otlpwire.SpanAttrs, a)
 }
 
+func (e *encoder) owns(key string) bool {
+	return e.ownKeys&keyBit(key) != 0 && slices.ContainsFunc(e.own, func(a events.Attr) bool { return a.Key == key })
+}
+
+// putText is put for text that may be empty, under a key of ours.
 func (e *encoder) putText(key, text string) {
-	if text != "" {
-		e.put(events.String(key, text))
+	if text != "" && !e.owns(key) && !e.ShortText(otlpwire.SpanAttrs, key, text) {
+		e.attr(otlpwire.SpanAttrs, events.String(key, text))
 	}
 }
 

@@ -30,6 +30,8 @@ type encoder struct {
 	items     []item
 	own       events.Attrs // Those of the span in hand, which beat the ones that we derive.
 	ownKeys   uint64       // Has the bit of each of their keys, which spares most searches.
+	common    []byte       // The attributes that the spans of commonOf share.
+	commonOf  *trace.Result
 }
 
 // exportedID keeps a placeholder from taking the id of the span that it stands

@@ -73,6 +73,21 @@ func TestSpansFollowTheConventions(t *testing.T) {
 	}
 }
 
+func TestSpansHaveTheAttributesOfTheirOwnTrace(t *testing.T) {
+	onBothTransports(t, func(t *testing.T, b *backend) {
+		e, results := open(t, otlp.Config{URL: b.url}), make([]trace.Result, 1)
+		for i, session := range []string{"one", "two"} { // From the same memory, as a caller may.
+			own := model(2, session+" own", 1)
+			own.Attrs = events.Attrs{events.String("session.id", "its own")}
+			results[0] = result(byte(i+1), root(), own, model(3, session, 1))
+			results[0].Session = session
+			testkit.Must(t, e.Write(t.Context(), results))
+			wantAttrs(t, b.named(t, "chat "+session+" own"), map[string]any{"session.id": "its own", "gen_ai.conversation.id": session})
+			wantAttrs(t, b.named(t, "chat "+session), map[string]any{"session.id": session, "gen_ai.conversation.id": session})
+		}
+	})
+}
+
 func TestContentLeavesOnlyOnRequest(t *testing.T) {
 	r := turn()
 	if sent := protojson.Format(export(t, otlp.Config{}, r).accepted[0]); strings.Contains(sent, "private") {
