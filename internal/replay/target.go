@@ -1,10 +1,8 @@
 package replay
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"math"
 	"path/filepath"
@@ -17,7 +15,6 @@ import (
 	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/internal/stores"
 	"github.com/spanloom/spanloom/pkg/bus"
-	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/redact"
 	"github.com/spanloom/spanloom/pkg/sampling"
 	"github.com/spanloom/spanloom/pkg/sinks"
@@ -117,22 +114,9 @@ func (t *target) bury(ctx context.Context, b *bus.Bus) error {
 	if !ok {
 		return nil
 	}
-	wanted, err := b.Tombstones(ctx)
-	present, storeErr := store.Erased(ctx)
-	if err := cmp.Or(err, storeErr); err != nil {
-		return err
+	sessions, err := b.Tombstones(ctx)
+	if err == nil {
+		_, err = stores.Bury(ctx, store, sessions)
 	}
-	has := make(map[events.SessionDigest]bool, len(present))
-	for _, session := range present {
-		has[session] = true
-	}
-	for _, session := range wanted {
-		if has[session] {
-			continue
-		}
-		if _, err := store.Erase(ctx, session); err != nil {
-			return fmt.Errorf("erase a session in the store: %w", err)
-		}
-	}
-	return nil
+	return err
 }

@@ -68,22 +68,29 @@ func (c *copier) copyTombstones(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("read the source's tombstones: %w", err)
 	}
-	present, err := c.to.Erased(ctx)
+	n, err := Bury(ctx, c.to, wanted)
+	c.Tombstones += n
+	return err
+}
+
+// Bury erases those of the sessions that a store has no tombstone for, and returns how many they were.
+func Bury(ctx context.Context, store sinks.Store, sessions []events.SessionDigest) (int, error) {
+	present, err := store.Erased(ctx)
 	if err != nil {
-		return fmt.Errorf("read the target's tombstones: %w", err)
+		return 0, fmt.Errorf("read the target's tombstones: %w", err)
 	}
 	has := make(map[events.SessionDigest]bool, len(present))
 	for _, session := range present {
 		has[session] = true
 	}
-	if wanted = slices.DeleteFunc(wanted, func(session events.SessionDigest) bool { return has[session] }); len(wanted) == 0 {
-		return nil
+	due := slices.DeleteFunc(slices.Clone(sessions), func(session events.SessionDigest) bool { return has[session] })
+	if len(due) == 0 {
+		return 0, nil
 	}
-	if _, err := c.to.Erase(ctx, wanted...); err != nil {
-		return fmt.Errorf("erase in the target: %w", err)
+	if _, err := store.Erase(ctx, due...); err != nil {
+		return 0, fmt.Errorf("erase in the target: %w", err)
 	}
-	c.Tombstones += len(wanted)
-	return nil
+	return len(due), nil
 }
 
 // batchSpans bounds the memory that a page of large traces takes.
