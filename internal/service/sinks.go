@@ -88,11 +88,11 @@ func (s *service) writer(name string, sink sinks.Sink, condition *sampling.Condi
 	}
 }
 
-// catchUp returns a feed's Behind: what retention took from TRACES is assembled again from the log.
+// catchUp returns a feed's Behind: what the sink has missed is assembled again from the log.
 func (s *service) catchUp(name string, write handler) func(context.Context, consumer.Gap) error {
 	log := s.log.With("consumer", name)
 	return func(ctx context.Context, gap consumer.Gap) error {
-		log.Warn("results were trimmed before this sink had them; catching up from the log", "from", gap.From.Time(), "until", gap.Until.Time())
+		log.Warn("this sink lacks earlier results; catching up from the log", "from", gap.From.Time(), "until", gap.Until.Time())
 		state, err := rebuild.Begin(ctx, s.bus, when.Window{Since: gap.From, Until: gap.Until})
 		if err != nil {
 			return err

@@ -75,15 +75,18 @@ func (s *service) attachStore(ctx context.Context) error {
 	}
 	name := "store-" + store.ID()
 	toStore, rescue := s.writer(name, store, nil), newRescuer(s.bus, store, s.log)
+	mark := &marker{bus: s.bus, store: store, log: s.log}
 	write := func(ctx context.Context, results []trace.Result) error {
 		err := toStore(ctx, results)
+		mark.due.Store(true)
 		if err == nil && s.config.Sampling.RescueSession {
 			rescue.consider(ctx, results)
 		}
 		return err
 	}
 	cfg := consumer.Config{Name: name, From: consumer.Beginning, Pace: storePace, Behind: s.catchUp(name, write)}
-	if strings.HasPrefix(s.config.Store, "memory:") {
+	lasting := !strings.HasPrefix(s.config.Store, "memory:")
+	if !lasting {
 		cfg.Expiry = time.Minute // Nothing is left to resume.
 	}
 	feed, err := s.openFeed(ctx, cfg)
@@ -98,6 +101,9 @@ func (s *service) attachStore(ctx context.Context) error {
 		defer group.Wait()
 		group.Go(func() { s.expire(ctx, store) })
 		group.Go(func() { rescue.run(ctx) })
+		if lasting {
+			defer mark.watch(ctx, feed.StartOver)()
+		}
 		_ = feed.Run(ctx, write)
 	})
 	return nil

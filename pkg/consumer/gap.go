@@ -127,6 +127,16 @@ func (f *Feed[T]) noteLateStart(ctx context.Context) error {
 	return addGap(ctx, f.bus, f.stream, f.config.Name, gap)
 }
 
+// StartOver is for a feed whose handler has lost what it was given, as by a restore from a backup.
+// Config.Behind is called, on one of the replicas, for everything from Config.From until now.
+func (f *Feed[T]) StartOver(ctx context.Context) error {
+	info, err := f.stream.Info(ctx)
+	if err != nil {
+		return err
+	}
+	return addGap(ctx, f.bus, f.stream, f.config.Name, Gap{max(events.At(f.config.From), 1), events.At(info.TimeStamp)})
+}
+
 // WarnOfTrim tells the feeds that would miss something that stream is about to
 // be trimmed up to seq. It is for retention, which must not trim if it fails.
 func WarnOfTrim(ctx context.Context, b *bus.Bus, stream bus.Stream, seq uint64) error {

@@ -30,6 +30,9 @@ type Store interface {
 	// ID is made when the store is, and names its consumer: processes that
 	// share a database share the work, and a new database gets a whole copy.
 	ID() string
+	// RaiseMark lifts a number that the store keeps, at first 0, to at least mark, and returns it.
+	// Whoever remembers the mark elsewhere can tell that the store has been put back to a backup.
+	RaiseMark(ctx context.Context, mark int64) (int64, error)
 	// Expire deletes what retention no longer covers, and returns how many turns went.
 	Expire(ctx context.Context, cutoffs Cutoffs) (int, error)
 	// Erase deletes the turns of sessions, returns how many there were, and refuses the

@@ -151,6 +151,37 @@ func TestANewStoreFillsItselfFromTheLog(t *testing.T) {
 	}
 }
 
+func TestARestoredStoreCatchesUpFromTheLog(t *testing.T) {
+	t.Parallel()
+	const turns = 100
+	s := rig.Start(t, "--sample-rate", "0.1")
+	file := filepath.Join(s.Data, "traces.db")
+	publishTurns(t, s.Bus(), 0, turns/2)
+	s.Post(shortTurn("erased", "erased", "ok")...)
+	s.AwaitSummaries("", turns/2+1)
+	s.Stop()
+	backup, err := os.ReadFile(file)
+	testkit.Must(t, err)
+
+	s.Start()
+	s.Traces("erase", "--session", "erased", "--yes").OK(t)
+	publishTurns(t, s.Bus(), turns/2, turns)
+	want := s.AwaitSummaries("", turns)
+	s.Stop()
+	if log := s.Log(); strings.Contains(log, "catching up") {
+		t.Errorf("a restart was taken for a restore:\n%s", log)
+	}
+
+	testkit.Must(t, os.WriteFile(file, backup, 0o600))
+	s.Start()
+	testkit.Eventually(t, func() error {
+		if diff := cmp.Diff(want, s.AwaitSummaries("", turns)); diff != "" {
+			return fmt.Errorf("(-original +restored):\n%s", diff)
+		}
+		return nil
+	})
+}
+
 func TestABackfillResumesAfterAnInterrupt(t *testing.T) {
 	t.Parallel()
 	const turns = 6000

@@ -39,6 +39,7 @@ type Store struct {
 	unheld, held list.List // Of *turn, in order of writing.
 	bytes        int
 	erased       core.Tombstones
+	mark         int64
 }
 
 // turn never changes, so it can be read outside the lock.
@@ -74,6 +75,14 @@ func New(config Config) *Store {
 
 // ID implements sinks.Store.
 func (s *Store) ID() string { return s.id }
+
+// RaiseMark implements sinks.Store.
+func (s *Store) RaiseMark(ctx context.Context, mark int64) (int64, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.mark = max(s.mark, mark)
+	return s.mark, ctx.Err()
+}
 
 // Close does nothing.
 func (s *Store) Close() error { return nil }

@@ -51,9 +51,23 @@ var migrations = []func(context.Context, *Store) error{
 
 // Store is a sinks.Store in a MongoDB database.
 type Store struct {
-	id                    string
-	client                *mongo.Client
-	turns, chunks, erased *mongo.Collection
+	id                          string
+	client                      *mongo.Client
+	meta, turns, chunks, erased *mongo.Collection
+}
+
+// facts is the one document of meta.
+type facts struct {
+	ID      string `bson:"id"`
+	Version int    `bson:"version"`
+	Mark    int64  `bson:"mark"`
+}
+
+// raise lifts some of the facts to at least the values given, and returns them all.
+func (s *Store) raise(ctx context.Context, least bson.M) (f facts, err error) {
+	err = s.meta.FindOneAndUpdate(ctx, bson.M{"_id": "store"}, bson.M{"$max": least, "$setOnInsert": bson.M{"id": core.NewID()}},
+		options.FindOneAndUpdate().SetUpsert(true).SetReturnDocument(options.After)).Decode(&f)
+	return f, err
 }
 
 // Open connects to the database that a URL names, and brings its indexes up to date. Its errors show no password.
@@ -76,21 +90,18 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		return nil, errBadURL
 	}
 	db := client.Database(cmp.Or(parsed.Database, DefaultDatabase))
-	s := &Store{client: client, turns: db.Collection("spanloom_turns"), chunks: db.Collection("spanloom_chunks"), erased: db.Collection("spanloom_erased")}
-	if err := s.migrate(ctx, db.Collection("spanloom_store")); err != nil {
+	s := &Store{
+		client: client, meta: db.Collection("spanloom_store"),
+		turns: db.Collection("spanloom_turns"), chunks: db.Collection("spanloom_chunks"), erased: db.Collection("spanloom_erased"),
+	}
+	if err := s.migrate(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("open MongoDB store: %w", err), s.Close())
 	}
 	return s, nil
 }
 
-func (s *Store) migrate(ctx context.Context, meta *mongo.Collection) error {
-	var store struct {
-		ID      string `bson:"id"`
-		Version int    `bson:"version"`
-	}
-	only := bson.M{"_id": "store"}
-	err := meta.FindOneAndUpdate(ctx, only, bson.M{"$setOnInsert": bson.M{"id": core.NewID(), "version": 0}},
-		options.FindOneAndUpdate().SetUpsert(true).SetReturnDocument(options.After)).Decode(&store)
+func (s *Store) migrate(ctx context.Context) error {
+	store, err := s.raise(ctx, bson.M{"version": 0})
 	if err := cmp.Or(err, core.CheckVersion(store.Version, len(migrations))); err != nil {
 		return err
 	}
@@ -99,7 +110,7 @@ func (s *Store) migrate(ctx context.Context, meta *mongo.Collection) error {
 		if err := migrations[version](ctx, s); err != nil {
 			return fmt.Errorf("migrate to version %d: %w", version+1, err)
 		}
-		if _, err := meta.UpdateOne(ctx, only, bson.M{"$max": bson.M{"version": version + 1}}); err != nil {
+		if _, err := s.raise(ctx, bson.M{"version": version + 1}); err != nil {
 			return err
 		}
 	}
@@ -108,6 +119,12 @@ func (s *Store) migrate(ctx context.Context, meta *mongo.Collection) error {
 
 // ID implements sinks.Store.
 func (s *Store) ID() string { return s.id }
+
+// RaiseMark implements sinks.Store.
+func (s *Store) RaiseMark(ctx context.Context, mark int64) (int64, error) {
+	store, err := s.raise(ctx, bson.M{"mark": mark})
+	return store.Mark, err
+}
 
 // Close disconnects.
 func (s *Store) Close() error {

@@ -68,14 +68,14 @@ func (s *Store) transact(ctx context.Context, lock string, work func(pgx.Tx) err
 }
 
 func (s *Store) migrate(ctx context.Context, tx pgx.Tx) error {
-	if _, err := tx.Exec(ctx, "CREATE TABLE IF NOT EXISTS spanloom_store (id text NOT NULL, version integer NOT NULL)"); err != nil {
+	if _, err := tx.Exec(ctx, "CREATE TABLE IF NOT EXISTS spanloom_store (id text NOT NULL, version integer NOT NULL, mark bigint NOT NULL)"); err != nil {
 		return err
 	}
 	version := 0
 	err := tx.QueryRow(ctx, "SELECT id, version FROM spanloom_store").Scan(&s.id, &version)
 	if errors.Is(err, pgx.ErrNoRows) {
 		s.id = core.NewID()
-		_, err = tx.Exec(ctx, "INSERT INTO spanloom_store VALUES ($1, 0)", s.id)
+		_, err = tx.Exec(ctx, "INSERT INTO spanloom_store VALUES ($1, 0, 0)", s.id)
 	}
 	if err != nil {
 		return err
@@ -95,6 +95,14 @@ func (s *Store) migrate(ctx context.Context, tx pgx.Tx) error {
 
 // ID implements sinks.Store.
 func (s *Store) ID() string { return s.id }
+
+// RaiseMark implements sinks.Store.
+func (s *Store) RaiseMark(ctx context.Context, mark int64) (int64, error) {
+	err := s.transact(ctx, lockShared, func(tx pgx.Tx) error {
+		return tx.QueryRow(ctx, "UPDATE spanloom_store SET mark = greatest(mark, $1) RETURNING mark", mark).Scan(&mark)
+	})
+	return mark, err
+}
 
 // Close waits for calls in progress.
 func (s *Store) Close() error {

@@ -46,6 +46,7 @@ func Run(t *testing.T, create func(*testing.T) Opener) {
 		{"ErasureWinsOverConcurrentWrites", erasureWinsOverConcurrentWrites},
 		{"HeedsCancellation", heedsCancellation},
 		{"SurvivesReopening", survivesReopening},
+		{"MarkOnlyRises", markOnlyRises},
 		{"SeveralCanCreateItAtOnce", severalCanCreateItAtOnce},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(&fixture{T: t, opener: create(t), want: oracle{}}) })

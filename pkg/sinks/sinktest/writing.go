@@ -188,6 +188,14 @@ func survivesReopening(f *fixture) {
 	}
 }
 
+func markOnlyRises(f *fixture) {
+	for _, step := range []struct{ to, want int64 }{{0, 0}, {1 << 40, 1 << 40}, {7, 1 << 40}} {
+		got, err := f.open().RaiseMark(f.Context(), step.to)
+		f.must(err)
+		f.equal("mark", step.want, got)
+	}
+}
+
 func severalCanCreateItAtOnce(f *fixture) {
 	ids := make([]string, 4)
 	var group errgroup.Group

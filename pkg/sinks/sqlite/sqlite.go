@@ -28,7 +28,7 @@ const applicationID = 0x5370616e
 
 // migrations[n] takes the schema from version n to n+1.
 var migrations = []string{`
-CREATE TABLE store (id BLOB NOT NULL, next_seq INTEGER NOT NULL) STRICT;
+CREATE TABLE store (id BLOB NOT NULL, next_seq INTEGER NOT NULL, mark INTEGER NOT NULL) STRICT;
 CREATE TABLE turns (
 	seq INTEGER PRIMARY KEY, at INTEGER NOT NULL, logged INTEGER NOT NULL, class INTEGER NOT NULL, summary BLOB NOT NULL
 ) STRICT;
@@ -147,7 +147,7 @@ func (s *Store) migrate(ctx context.Context, c *conn) error {
 		for ; version < len(migrations); version++ {
 			c.exec(fmt.Sprintf("%s PRAGMA application_id = %d; PRAGMA user_version = %d", migrations[version], applicationID, version+1))
 		}
-		c.exec("INSERT INTO store SELECT ?, 1 WHERE NOT EXISTS (SELECT 1 FROM store)", []byte(core.NewID()))
+		c.exec("INSERT INTO store SELECT ?, 1, 0 WHERE NOT EXISTS (SELECT 1 FROM store)", []byte(core.NewID()))
 		for row := range c.rows("SELECT id FROM store") {
 			s.id = string(row.bytes(0))
 		}
@@ -156,6 +156,15 @@ func (s *Store) migrate(ctx context.Context, c *conn) error {
 
 // ID implements sinks.Store.
 func (s *Store) ID() string { return s.id }
+
+// RaiseMark implements sinks.Store.
+func (s *Store) RaiseMark(ctx context.Context, mark int64) (int64, error) {
+	err := s.update(ctx, func(c *conn) {
+		c.exec("UPDATE store SET mark = ? WHERE mark < ?", mark, mark)
+		mark = c.number("SELECT mark FROM store")
+	})
+	return mark, err
+}
 
 // Close waits for a write in progress. Reads in progress finish on their own.
 func (s *Store) Close() error {
