@@ -112,7 +112,11 @@ func (t *Tracer) ReadTags(ctx context.Context, tags map[string]string, session s
 		key = ""
 	}
 	tr := t.newTrace(id, key, &Turn{Session: cmp.Or(tags[TagSession], session)})
-	return tr.under(ctx, cmp.Or(events.ParseSpanID(tags[events.TagParentSpanID]), id.Root()))
+	parent := id.Root()
+	if tag := tags[events.TagParentSpanID]; tag != tags[events.TagTraceID] { // Some frameworks give the root its trace's id.
+		parent = cmp.Or(events.ParseSpanID(tag), parent)
+	}
+	return tr.under(ctx, parent)
 }
 
 // parseTraceparent returns zero ids for a header that is not valid.

@@ -85,6 +85,13 @@ func TestTagsCarryTheParentAndLeaveTheRestAlone(t *testing.T) {
 	tree.Is("turn:agent[tool:Task[llm:m llm:m]]")
 }
 
+func TestATagThatRepeatsTheTraceIDNamesTheRoot(t *testing.T) {
+	const id = "00f067aa0ba902b7" // As a span id, it would keep its bytes.
+	tr := tt.New(t, tracer.Config{Bus: bus.Config{URL: testkit.StartNATS(t).URL}})
+	ctx := tr.ReadTags(t.Context(), map[string]string{events.TagTraceID: id, events.TagParentSpanID: id}, "s")
+	tt.Equal(t, "parent", tracer.FromContext(ctx).ID(), events.ParseTraceID(id).Root())
+}
+
 func FuzzHandoffHeaders(f *testing.F) {
 	f.Add(traceparent, "spanloom=s-1,a=b", "session.id=a%20b;x")
 	f.Add("01"+traceparent[2:]+"-x", "spanloom=*", "session.id=%zz")
