@@ -32,7 +32,8 @@ type builder struct {
 	// implied finds spans by what their kind implies. It is nil while every event names its span.
 	implied    map[identity]int32
 	iterations map[iterationKey]int32
-	downwards  []int32 // Parents before children.
+	numbered   []iterationKey // The keys of iterations in order, once one has been left open.
+	downwards  []int32        // Parents before children.
 }
 
 // node is what is known of a span while its tree is being put together.

@@ -154,6 +154,7 @@ func (b *builder) joinByName(chosen func(*item) bool) {
 	}
 	const reach = 64
 	begun := map[name][]int32{}
+	taken := map[events.SpanID]events.SpanID{} // The last id that followed from each, so that twins do not search from the first.
 	for _, it := range b.order {
 		key := name{typeOf(it.Head, it.rule), it.Name}
 		if it.node == none && chosen(it) {
@@ -164,7 +165,9 @@ func (b *builder) joinByName(chosen func(*item) bool) {
 				}
 			}
 			if it.node == none && shapes(it) {
-				b.apply(it, b.addNode(b.freeID(derive(b.trace.ID, key, it.Time)), key.typ))
+				id := derive(b.trace.ID, key, it.Time)
+				taken[id] = b.freeID(cmp.Or(taken[id], id))
+				b.apply(it, b.addNode(taken[id], key.typ))
 			}
 		}
 		if it.node != none && b.nodes[it.node].start == it {

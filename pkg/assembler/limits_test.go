@@ -137,6 +137,26 @@ func TestATraceOverItsLimitIsCutAndKeepsItsError(t *testing.T) {
 	}
 }
 
+func TestCallsWithNoIDAndOneTimeCostLinearWork(t *testing.T) {
+	allocations := func(calls int) float64 {
+		list := make([]events.Event, calls)
+		for i := range list {
+			list[i] = events.Event{Session: "s", Head: events.Head{Kind: events.PreTool, Trace: events.TraceID{1}, Time: 1, Name: "twin"}}
+			list[i].Inputs = events.JSON(strconv.Itoa(i))
+		}
+		return testing.AllocsPerRun(1, func() {
+			p := newPipeline(t, assembler.Config{})
+			p.publish(list...)
+			if p.finish(); p.only().SpanCount != calls {
+				t.Fatalf("%d spans for %d calls", p.only().SpanCount, calls)
+			}
+		})
+	}
+	if few, many := allocations(200), allocations(2000); many > 20*few {
+		t.Errorf("ten times the calls take %v allocations, up from %v", many, few)
+	}
+}
+
 func TestAMessageThatDoesNotDecodeIsSetAside(t *testing.T) {
 	p, turns := newPipeline(t, assembler.Config{}), makeTurns(2, 0)
 	p.publish(turns[0].Events...)

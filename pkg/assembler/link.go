@@ -1,6 +1,7 @@
 package assembler
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/spanloom/spanloom/pkg/events"
@@ -10,6 +11,10 @@ import (
 type iterationKey struct {
 	parent int32
 	number int
+}
+
+func (k iterationKey) compare(other iterationKey) int {
+	return cmp.Or(cmp.Compare(k.parent, other.parent), cmp.Compare(k.number, other.number))
 }
 
 // link gives every span but the root a parent, making up those that are missing and cutting cycles.
@@ -31,7 +36,7 @@ func (b *builder) link() {
 		if n != b.root {
 			b.nodes[n].parent = b.parentOf(n)
 		}
-		if s := &b.spans[n]; s.Type == events.Iteration && s.Iteration > 0 {
+		if s := &b.spans[n]; s.Type == events.Iteration && (s.Iteration > 0 || b.nodes[n].start != nil && b.nodes[n].start.Span.IsZero()) {
 			key := iterationKey{b.nodes[n].parent, s.Iteration}
 			if _, taken := b.iterations[key]; !taken {
 				b.iterations[key] = n
@@ -40,7 +45,8 @@ func (b *builder) link() {
 	}
 	for n := range b.nodes {
 		if typ := b.spans[n].Type; typ == events.LLM || typ == events.Tool || typ == events.Subagent {
-			b.nodes[n].parent = b.within(b.nodes[n].parent, b.spans[n].Iteration)
+			node := &b.nodes[n]
+			node.parent = b.within(node.parent, b.spans[n].Iteration, node.start)
 		}
 	}
 	b.orderDownwards()
@@ -51,14 +57,23 @@ func (b *builder) link() {
 	}
 }
 
-// within returns parent's iteration of that number, or else parent.
-func (b *builder) within(parent int32, iteration int) int32 {
-	if iteration > 0 {
-		if n, ok := b.iterations[iterationKey{parent, iteration}]; ok {
-			return n
-		}
+// within returns parent's iteration of that number, or else parent. Zero is both no
+// number and the first of a loop that counts from 0, so there the event's time decides.
+func (b *builder) within(parent int32, iteration int, it *item) int32 {
+	if n, ok := b.iterations[iterationKey{parent, iteration}]; ok && (iteration > 0 || it != nil && b.duringFirst(n, it.Time)) {
+		return n
 	}
 	return parent
+}
+
+// duringFirst reports whether n, an iteration numbered 0, was running at that time.
+func (b *builder) duringFirst(n int32, at events.Time) bool {
+	first := &b.nodes[n]
+	end := first.finish
+	if next, ok := b.nextIteration(iterationKey{first.parent, 0}); ok && end == nil {
+		end = b.nodes[next].start
+	}
+	return first.start.Time <= at && (end == nil || at <= end.Time)
 }
 
 func (b *builder) parentOf(n int32) int32 {
@@ -178,7 +193,7 @@ func (b *builder) annotate() {
 			if !ok {
 				parent = b.root
 			}
-			b.apply(it, b.within(parent, it.Iteration))
+			b.apply(it, b.within(parent, it.Iteration, it))
 		}
 	}
 }

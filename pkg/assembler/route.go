@@ -182,7 +182,8 @@ func (r *router) take(t *turn, i int, rule events.Rule) {
 	if m.Seq <= t.prior.log.Last || r.wanted != nil && !r.wanted[t.id] {
 		return // A committed result already has it, or nobody asked.
 	}
-	if t.state == nil {
+	first := t.state == nil
+	if first {
 		t.state = &state{timer: -1, watched: t.prior.revision > 0}
 		r.open++
 	}
@@ -192,13 +193,16 @@ func (r *router) take(t *turn, i int, rule events.Rule) {
 	t.heard, t.changed = r.now, true
 
 	endsRoot := rule.Role == events.Spans && (h.Parent.IsZero() || h.Marks&events.Remote != 0) ||
-		rule.Role == events.Closes && (typeOf(h, rule) == events.Turn && atTop(h) || h.Span == t.id.Root() || h.Span == t.rootAlias && !h.Span.IsZero())
+		rule.Role == events.Closes && (typeOf(h, rule) == events.Turn && (atTop(h) || h.Parent == t.rootAlias) ||
+			h.Span == t.id.Root() || h.Span == t.rootAlias && !h.Span.IsZero())
 	if rule.Role != events.Signals {
 		t.forced = false
 		t.native = t.native || h.Source.Origin == events.Native
 	}
 	if isRootStart {
 		t.started, t.rootAlias = true, h.Span
+		// An earlier event may have ended the root by a name that is only now known.
+		t.watched = t.watched || !first && !h.Span.IsZero() && h.Span != t.id.Root()
 	}
 	if endsRoot {
 		t.watched, t.counted = true, h.Count > 0

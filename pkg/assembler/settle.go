@@ -1,6 +1,7 @@
 package assembler
 
 import (
+	"maps"
 	"math"
 	"slices"
 
@@ -118,7 +119,7 @@ func (b *builder) closeByOthers(n int32) bool {
 		}
 	}
 	if s.Type == events.Iteration && n != b.root {
-		if next, ok := b.iterations[iterationKey{node.parent, s.Iteration + 1}]; ok {
+		if next, ok := b.nextIteration(iterationKey{node.parent, s.Iteration}); ok {
 			return end(b.spans[next].Start, events.OK, 0)
 		}
 		if parent := &b.spans[node.parent]; b.nodes[node.parent].closed && parent.Status <= events.Error {
@@ -136,8 +137,29 @@ func (b *builder) closeByOthers(n int32) bool {
 		return false
 	case rootFinished && s.Origin == events.Hooks && s.Start <= root.End: // A denied call fires no hook.
 		return end(root.End, events.Interrupted, trace.Unfinished)
+	case rootFinished && b.stoppedShort() && s.Start <= root.End:
+		return end(root.End, events.Interrupted, trace.Unfinished)
 	case b.cut != 0 && s.Start <= b.cut:
 		return end(b.cut, events.Interrupted, trace.Unfinished)
 	}
 	return false
+}
+
+// stoppedShort reports whether the finished root was interrupted, and its open spans with it: a call that
+// waits for approval is no dead agent. A publisher that counts its spans ends each of them itself.
+func (b *builder) stoppedShort() bool {
+	return b.spans[b.root].Status == events.Interrupted && b.nodes[b.root].finish.Count == 0
+}
+
+// nextIteration returns the iteration that follows under the same parent. Numbers may have gaps.
+func (b *builder) nextIteration(after iterationKey) (int32, bool) {
+	if len(b.numbered) != len(b.iterations) {
+		b.numbered = slices.SortedFunc(maps.Keys(b.iterations), iterationKey.compare)
+	}
+	after.number++
+	i, _ := slices.BinarySearchFunc(b.numbered, after, iterationKey.compare)
+	if i == len(b.numbered) || b.numbered[i].parent != after.parent {
+		return none, false
+	}
+	return b.iterations[b.numbered[i]], true
 }
