@@ -64,10 +64,10 @@ type user struct {
 	refusals chan error
 }
 
-func connect(t *testing.T, cfg bus.Config, options ...nats.Option) user {
+func connect(t *testing.T, cfg bus.Config) user {
 	t.Helper()
 	refusals := make(chan error, 100)
-	cfg.Options = append(options, nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { refusals <- err }))
+	cfg.Options = append(cfg.Options, nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { refusals <- err }))
 	b, err := bus.Connect(cfg)
 	testkit.Must(t, err)
 	t.Cleanup(b.Close)
@@ -90,7 +90,8 @@ func (u user) refused(t *testing.T, subject string) {
 func checkUsers(t *testing.T, adminConfig, agentConfig, readerConfig bus.Config) *bus.Bus {
 	const frames = 100
 	ctx := t.Context()
-	admin, agent, reader := connect(t, adminConfig), connect(t, agentConfig, nats.CustomInboxPrefix("spanloom.ack")), connect(t, readerConfig)
+	agentConfig.Options = []nats.Option{nats.CustomInboxPrefix("spanloom.ack")}
+	admin, agent, reader := connect(t, adminConfig), connect(t, agentConfig), connect(t, readerConfig)
 	testkit.Eventually(t, func() error { return admin.Setup(ctx, bus.Layout{}) })
 	publish := func() {
 		frame := []bus.Frame{{Key: "s", Data: []byte("frame")}}

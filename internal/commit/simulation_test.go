@@ -302,14 +302,17 @@ func (s *simulation) put(subject string, data []byte) uint64 {
 
 func (s *simulation) write(ctx context.Context, store func() (uint64, error)) (uint64, error) {
 	defer s.hold(ctx)
-	switch s.hold(ctx); {
-	case s.chance(10):
+	if s.hold(ctx); !s.chance(4) {
+		return store()
+	}
+	switch s.rand.IntN(3) {
+	case 0:
 		s.seen["lost"]++
-	case s.chance(10):
+	case 1:
 		if _, err := store(); err == nil {
 			s.seen["stored unacknowledged"]++
 		}
-	case s.chance(10):
+	case 2:
 		s.delayed = append(s.delayed, func() {
 			if _, err := store(); err == nil {
 				s.seen["stored late"]++
@@ -317,8 +320,6 @@ func (s *simulation) write(ctx context.Context, store func() (uint64, error)) (u
 				s.seen["refused late"]++
 			}
 		})
-	default:
-		return store()
 	}
 	return 0, errTimeout
 }
