@@ -355,6 +355,7 @@ components:
         dry_run: *bool
         sessions: *texts
         places: {type: array, items: {properties: {name: *text, count: *int, unit: *text}}}
+        other_users_turns: {type: integer, description: "Stored turns that other users took in a user's sessions. They go too."}
         pending: {type: array, items: *text, description: "Where bytes linger for now, and until when."}
         unreachable: {type: array, items: *text, description: Where copies may be that the pipeline cannot erase.}
     Stream:

@@ -25,8 +25,10 @@ type Config struct {
 	Bus      *bus.Bus
 	Instance *fleet.Instance
 	// Store returns this instance's store: nil if it has none, and an error while it cannot be reached.
-	Store    func() (sinks.Store, error)
-	Redactor *redact.Redactor
+	Store func() (sinks.Store, error)
+	// StoreIsServer says that the store's files are a database server's, so that they cannot be overwritten.
+	StoreIsServer bool
+	Redactor      *redact.Redactor
 	// Exporters names the places that have been sent copies.
 	Exporters []string
 	Log       *slog.Logger
@@ -58,7 +60,7 @@ func (e *Eraser) Erase(ctx context.Context, req Request) (*Receipt, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Receipt{DryRun: req.DryRun, Sessions: append([]string{}, slices.Sorted(maps.Keys(f.sessions))...), Pending: []string{}}
+	r := &Receipt{DryRun: req.DryRun, Sessions: append([]string{}, slices.Sorted(maps.Keys(f.sessions))...), Pending: []string{}, OtherUsersTurns: f.othersStored}
 	if req.DryRun {
 		err = e.foresee(ctx, f, r)
 	} else {
@@ -115,14 +117,14 @@ func (e *Eraser) erase(ctx context.Context, f *finding, r *Receipt) error {
 		return err
 	}
 	task.Partitions = f.partitions
-	return e.scrub(ctx, &task, r)
+	return e.scrub(ctx, &task, f.covers, r)
 }
 
 // disclose adds to the receipt what erasure cannot do.
 func (e *Eraser) disclose(f *finding, r *Receipt) {
 	r.Unreachable = []string{}
-	if f.sessionless > 0 {
-		r.Unreachable = append(r.Unreachable, fmt.Sprintf("%d turns of this user that name no session, until retention takes them", f.sessionless))
+	if n := len(f.sessionless); n > 0 {
+		r.Unreachable = append(r.Unreachable, fmt.Sprintf("this user's turns that name no session (%d), which stay readable until retention takes them", n))
 	}
 	if r.Total() == 0 {
 		return
@@ -132,10 +134,13 @@ func (e *Eraser) disclose(f *finding, r *Receipt) {
 	}
 	r.Unreachable = append(r.Unreachable, "backups, and what your own consumers have read")
 	r.pend("a session's id, though none of its events, may stay in the log's index file until the server rewrites that, within minutes")
+	if f.store != nil && e.StoreIsServer {
+		r.pend("the database server holds deleted rows in its free space and its own logs, until it reuses them")
+	}
 	if f.replicated {
 		r.pend("the cluster's Raft logs hold recent messages until they are compacted")
 	}
 	for _, stream := range f.trimmed {
-		r.pend("messages that retention has trimmed from %s may lie in its oldest block file, until the rest of that is trimmed", stream)
+		r.pend("any messages that retention has trimmed from %s may lie in its oldest block file, until the rest of that is trimmed", stream)
 	}
 }

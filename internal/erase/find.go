@@ -18,11 +18,14 @@ type finding struct {
 	sessions map[string]bool
 	digests  map[events.SessionDigest]bool
 	// elsewhere holds the traces that are logged under another key than their session's.
-	elsewhere map[string]map[events.TraceID]bool
+	elsewhere   traceSet
+	sessionless map[events.TraceID]bool // The user's turns that no tombstone can cover.
+	unread      uint64                  // Where in the log the search for open traces goes on.
 
-	frames, notes       map[uint64]bool
-	partitions          []int
-	stored, sessionless int
+	frames, notes map[uint64]bool
+	partitions    []int
+	stored        int
+	othersStored  int // Those of the stored turns that are another user's.
 
 	replicated bool
 	trimmed    []string // Streams.
@@ -30,24 +33,31 @@ type finding struct {
 
 func (f *finding) covers(session events.SessionDigest) bool { return f.digests[session] }
 
-func (f *finding) addTrace(key string, id events.TraceID) {
-	if f.elsewhere[key] == nil {
-		f.elsewhere[key] = map[events.TraceID]bool{}
+// traceSet holds traces by the key that they are logged under.
+type traceSet map[string]map[events.TraceID]bool
+
+func (s traceSet) add(key string, id events.TraceID) {
+	if s[key] == nil {
+		s[strings.Clone(key)] = map[events.TraceID]bool{}
 	}
-	f.elsewhere[key][id] = true
+	s[key][id] = true
 }
 
 func (e *Eraser) find(ctx context.Context, req Request) (f *finding, err error) {
 	f = &finding{
-		sessions: map[string]bool{}, digests: map[events.SessionDigest]bool{}, elsewhere: map[string]map[events.TraceID]bool{},
-		frames: map[uint64]bool{}, notes: map[uint64]bool{},
+		sessions: map[string]bool{}, digests: map[events.SessionDigest]bool{}, elsewhere: traceSet{},
+		sessionless: map[events.TraceID]bool{}, frames: map[uint64]bool{}, notes: map[uint64]bool{},
 	}
 	if f.store, err = e.Store(); err != nil {
 		return nil, err
 	}
+	if f.unread, err = e.openFloor(ctx); err != nil {
+		return nil, err
+	}
+	user := e.Redactor.Identity(req.User)
 	if req.Session != "" {
 		f.sessions[req.Session] = true
-	} else if err := e.findSessions(ctx, f, e.Redactor.Identity(req.User)); err != nil {
+	} else if err := e.findSessions(ctx, f, user); err != nil {
 		return nil, err
 	}
 	for session := range f.sessions {
@@ -56,7 +66,10 @@ func (e *Eraser) find(ctx context.Context, req Request) (f *finding, err error) 
 		}
 		err := f.store.Scan(ctx, sinks.Query{Session: session}, func(s *trace.Summary) error {
 			if f.stored++; s.Key != bus.Key(session) && bus.ValidKey(s.Key) {
-				f.addTrace(strings.Clone(s.Key), s.ID)
+				f.elsewhere.add(s.Key, s.ID)
+			}
+			if user != "" && s.User != "" && s.User != user {
+				f.othersStored++
 			}
 			return nil
 		})
@@ -76,17 +89,13 @@ func (e *Eraser) find(ctx context.Context, req Request) (f *finding, err error) 
 	return f, e.findFrames(ctx, f)
 }
 
-// findSessions asks the store for a user's sessions, and the log for those that the store does not have yet.
-func (e *Eraser) findSessions(ctx context.Context, f *finding, user string) (err error) {
-	from := uint64(1)
+// findSessions asks the store for a user's sessions, and reads all the log: it
+// has those that the store has not got yet, or has lost to an erasure that was cut short.
+func (e *Eraser) findSessions(ctx context.Context, f *finding, user string) error {
 	if f.store != nil {
-		// The floor comes first: what closes in between is then seen twice, rather than never.
-		if from, err = e.openFloor(ctx); err != nil {
-			return err
-		}
-		err = f.store.Scan(ctx, sinks.Query{User: user}, func(s *trace.Summary) error {
+		err := f.store.Scan(ctx, sinks.Query{User: user}, func(s *trace.Summary) error {
 			if s.Session == "" {
-				f.sessionless++
+				f.sessionless[s.ID] = true
 			} else {
 				f.sessions[strings.Clone(s.Session)] = true
 			}
@@ -96,18 +105,90 @@ func (e *Eraser) findSessions(ctx context.Context, f *finding, user string) (err
 			return err
 		}
 	}
-	var frame events.Frame
-	return e.Bus.Events().Scan(ctx, ">", from, bus.End, func(m bus.Message) error {
-		_ = frame.Decode(m.Data) // One that does not decode has no heads.
-		var last *events.Source
+	unnamed := traceSet{}
+	_, err := e.scanLog(ctx, 1, func(key string, frame *events.Frame) {
+		var checked *events.Source
 		for i := range frame.Heads {
-			if source := frame.Heads[i].Source; source != last && frame.Session != "" && e.Redactor.Identity(source.User) == user {
-				f.sessions[frame.Session] = true
+			h := &frame.Heads[i]
+			switch {
+			case h.Source == checked || e.Redactor.Identity(h.Source.User) != user:
+				checked = h.Source
+			case frame.Session != "":
+				f.sessions[strings.Clone(frame.Session)] = true
+				return
+			case events.IsTraceKey(key):
+				unnamed.add(key, h.Trace)
 			}
-			last = frame.Heads[i].Source
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return e.sessionsOf(ctx, unnamed, func(_ string, id events.TraceID, sessions []string) {
+		if len(sessions) == 0 {
+			f.sessionless[id] = true
+		}
+		for _, session := range sessions {
+			f.sessions[session] = true
+		}
+	})
+}
+
+// findUnlinked adds the sessions' OTLP traces that are still open, since only closing links one to its session.
+func (e *Eraser) findUnlinked(ctx context.Context, f *finding) (err error) {
+	named := traceSet{}
+	f.unread, err = e.scanLog(ctx, f.unread, func(key string, frame *events.Frame) {
+		if events.IsTraceKey(key) && f.sessions[frame.Session] {
+			for i := range frame.Heads {
+				named.add(key, frame.Heads[i].Trace)
+			}
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return e.sessionsOf(ctx, named, func(key string, id events.TraceID, sessions []string) {
+		// One that names another session too may be that one's turn.
+		if !slices.ContainsFunc(sessions, func(session string) bool { return !f.sessions[session] }) {
+			f.elsewhere.add(key, id)
+		}
+	})
+}
+
+// scanLog visits the frames from a place in the log to its end, and returns the place after that.
+func (e *Eraser) scanLog(ctx context.Context, from uint64, visit func(key string, frame *events.Frame)) (uint64, error) {
+	var frame events.Frame
+	err := e.Bus.Events().Scan(ctx, ">", from, bus.End, func(m bus.Message) error {
+		if from = m.Seq + 1; bus.ValidKey(m.Key()) && frame.Decode(m.Data) == nil {
+			visit(m.Key(), &frame)
 		}
 		return nil
 	})
+	return from, err
+}
+
+// sessionsOf visits each trace with the sessions that its frames name. In OTLP, only some of them do.
+func (e *Eraser) sessionsOf(ctx context.Context, traces traceSet, visit func(key string, id events.TraceID, sessions []string)) error {
+	var frame events.Frame
+	for key, ids := range traces {
+		sessions := map[events.TraceID][]string{}
+		err := e.Bus.ScanKey(ctx, key, 1, bus.End, func(m bus.Message) error {
+			_ = frame.Decode(m.Data) // One that does not decode has no heads.
+			for i := range frame.Heads {
+				if id := frame.Heads[i].Trace; ids[id] && frame.Session != "" && !slices.Contains(sessions[id], frame.Session) {
+					sessions[id] = append(sessions[id], strings.Clone(frame.Session))
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		for id := range ids {
+			visit(key, id, sessions[id])
+		}
+	}
+	return nil
 }
 
 // openFloor returns a place in the log before every frame of an open trace.
@@ -125,6 +206,9 @@ func (e *Eraser) openFloor(ctx context.Context) (floor uint64, err error) {
 
 // findFrames adds the sessions' messages in the log, and the notes about them.
 func (e *Eraser) findFrames(ctx context.Context, f *finding) error {
+	if err := e.findUnlinked(ctx, f); err != nil {
+		return err
+	}
 	partitions, err := e.Bus.Partitions(ctx)
 	if err != nil {
 		return err
@@ -145,7 +229,7 @@ func (e *Eraser) findFrames(ctx context.Context, f *finding) error {
 		err := scan(bus.Key(session), func() bool {
 			for i := range frame.Heads {
 				if h := &frame.Heads[i]; h.Kind == events.Link && bus.ValidKey(h.Name) {
-					f.addTrace(h.Name, h.Trace)
+					f.elsewhere.add(h.Name, h.Trace)
 				}
 			}
 			return true

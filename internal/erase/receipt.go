@@ -21,6 +21,8 @@ type Receipt struct {
 	DryRun   bool     `json:"dry_run"`
 	Sessions []string `json:"sessions"`
 	Places   []Place  `json:"places"`
+	// OtherUsersTurns counts the stored turns that other users took in a user's sessions. They go too.
+	OtherUsersTurns int `json:"other_users_turns,omitzero"`
 	// Pending is where bytes linger for now, and until when. None of it can be read through the service.
 	Pending []string `json:"pending"`
 	// Unreachable is where copies may be that the pipeline cannot erase.

@@ -139,14 +139,15 @@ func (e *Eraser) snapshotHolds(ctx context.Context, s *commit.Snapshot, erased f
 }
 
 // scrub overwrites the records and snapshots of erased sessions, or if some feed still needs them, leaves the task for later.
-// Every owner has forgotten the sessions and taken a snapshot, so no chain needs them.
-func (e *Eraser) scrub(ctx context.Context, t *task, r *Receipt) error {
+// Every owner must have forgotten those sessions and taken a snapshot, so that no chain needs them.
+// A later tombstone does not count: its session's records may be the head of a chain.
+func (e *Eraser) scrub(ctx context.Context, t *task, forgotten func(events.SessionDigest) bool, r *Receipt) error {
 	e.scrubbing.Lock()
 	defer e.scrubbing.Unlock()
 	if _, err := e.Bus.Tombstones(ctx); err != nil {
 		return err
 	}
-	held, err := e.survey(ctx, t.Partitions, e.Bus.Erased)
+	held, err := e.survey(ctx, t.Partitions, forgotten)
 	if err != nil {
 		return err
 	}

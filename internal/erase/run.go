@@ -11,6 +11,7 @@ import (
 
 	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/pkg/bus"
+	"github.com/spanloom/spanloom/pkg/events"
 )
 
 const (
@@ -62,10 +63,18 @@ func (e *Eraser) resume(ctx context.Context) error {
 		if behind, err := e.feedsBefore(ctx, t.After); err != nil || len(behind) > 0 {
 			return err
 		}
+		erased, err := e.Bus.Tombstones(ctx)
+		if err != nil {
+			return err
+		}
 		if _, err := e.Instance.Forget(ctx); err != nil {
 			return err
 		}
-		return e.scrub(ctx, &t, &Receipt{})
+		forgotten := map[events.SessionDigest]bool{}
+		for _, session := range erased {
+			forgotten[session] = true
+		}
+		return e.scrub(ctx, &t, func(s events.SessionDigest) bool { return forgotten[s] }, &Receipt{})
 	})
 }
 

@@ -153,7 +153,7 @@ func (p *Printer) Receipt(r *erase.Receipt) {
 	sessions, title := Count(len(r.Sessions), "session"), "ERASED"
 	switch {
 	case len(r.Sessions) == 0:
-		p.Paragraph(Yellow.Of("No session of that user is on record, so there is nothing to erase."))
+		p.Paragraph(Yellow.Of("No session of that user is on record, and only sessions can be erased."))
 	case r.DryRun:
 		title = "WOULD ERASE"
 		p.Paragraph(Bold.Textf("A dry run, which changed nothing, for %s:", sessions))
@@ -169,6 +169,9 @@ func (p *Printer) Receipt(r *erase.Receipt) {
 		p.Line()
 		if p.Table([]Column{{Title: "PLACE"}, {Title: title}}, rows); r.Total() == 0 {
 			p.Paragraph(Yellow.Of("Nothing was found. Was it erased before, or is the id mistyped?"))
+		}
+		if r.OtherUsersTurns > 0 {
+			p.Paragraph(Yellow.Textf("That includes %s of other users, who shared these sessions.", Count(r.OtherUsersTurns, "turn")))
 		}
 	}
 	if len(r.Pending)+len(r.Unreachable) > 0 {

@@ -76,19 +76,28 @@ func eraseWith(t *testing.T, s *rig.Service, args ...string) (r erase.Receipt, c
 	return r, counts
 }
 
+// postSpan sends one OTLP span with an attribute. Any but the root is the root's child.
+func postSpan(t *testing.T, s *rig.Service, id, span, key, value string) {
+	t.Helper()
+	ids := `"traceId":"` + events.ParseTraceID(id).String() + `","spanId":"` + events.ParseSpanID(span).String() + `"`
+	if span != "root" {
+		ids += `,"parentSpanId":"` + events.ParseSpanID("root").String() + `"`
+	}
+	code, body, err := s.Do(http.MethodPost, "/v1/traces", `{"resourceSpans":[{"scopeSpans":[{"spans":[{`+ids+
+		`,"name":"n","startTimeUnixNano":"1798848000000000000","endTimeUnixNano":"1798848001000000000",`+
+		`"attributes":[{"key":"`+key+`","value":{"stringValue":"`+value+`"}}]}]}]}]}`)
+	if code != http.StatusOK {
+		t.Fatal(code, body, err)
+	}
+}
+
+const conversationID = "gen_ai.conversation.id"
+
 // postOTLP sends a child that names no session, and then its root, which does.
 func postOTLP(t *testing.T, s *rig.Service, id, session, text string) {
 	t.Helper()
-	for _, span := range []string{
-		`"spanId":"00000000000000b2","parentSpanId":"00000000000000a1","attributes":[{"key":"note","value":{"stringValue":"` + text + `"}}]`,
-		`"spanId":"00000000000000a1","attributes":[{"key":"gen_ai.conversation.id","value":{"stringValue":"` + session + `"}}]`,
-	} {
-		code, body, err := s.Do(http.MethodPost, "/v1/traces", `{"resourceSpans":[{"scopeSpans":[{"spans":[{"traceId":"`+events.ParseTraceID(id).String()+
-			`","name":"n","startTimeUnixNano":"1798848000000000000","endTimeUnixNano":"1798848001000000000",`+span+`}]}]}]}`)
-		if code != http.StatusOK {
-			t.Fatal(code, body, err)
-		}
-	}
+	postSpan(t, s, id, "child", "note", text)
+	postSpan(t, s, id, "root", conversationID, session)
 }
 
 // neighbour returns a session in the same partition as another, so that their results share records.
@@ -172,4 +181,42 @@ func TestErasingAUserWaitsForADeadConsumerAndSaysSo(t *testing.T) {
 	s.Traces("consumers", "rm", "dead").OK(t)
 	awaitNoHolders(t, s.Data)
 	s.Await("u", func(t *trace.Trace) bool { return len(t.Spans) == 2 })
+}
+
+func TestErasureReachesWhatNoStoredTurnPointsTo(t *testing.T) {
+	t.Parallel()
+	s := rig.Start(t, "--config", quickGrace(t))
+	check := func(t *testing.T, logged int, args ...string) erase.Receipt {
+		t.Helper()
+		_, foreseen := eraseWith(t, s, append(args, "--dry-run")...)
+		r, counts := eraseWith(t, s, append(args, "--yes")...)
+		if paths := holders(t, s.Data); len(paths) > 0 || foreseen["log"] != logged || counts["log"] != logged {
+			t.Fatalf("the dry run counts %v and the receipt %v; the canary is in %v", foreseen, counts, paths)
+		}
+		return r
+	}
+	t.Run("an open OTLP trace with the user on one span and the session on another", func(t *testing.T) {
+		postSpan(t, s, "open", "a", "note", erasureCanary)
+		postSpan(t, s, "open", "b", "user.id", "ann")
+		postSpan(t, s, "open", "c", conversationID, "anns")
+		postSpan(t, s, "nameless", "a", "user.id", "ann")
+		if r := check(t, 3, "--user", "ann"); !strings.Contains(r.Unreachable[0], "no session (1)") {
+			t.Errorf("%+v", r)
+		}
+	})
+	t.Run("a user whose first erasure died after its tombstone", func(t *testing.T) {
+		s.Post(healthyTurn("cut", "t", erasureCanary)...)
+		s.Await("t", nil)
+		testkit.Must(t, s.Bus().AddTombstone(t.Context(), events.Digest("cut")))
+		s.AwaitSummaries("", 0)
+		eraseWith(t, s, "--session", "unknown", "--yes") // For snapshots past the session.
+		check(t, 1, "--user", "user-of-t")
+	})
+	t.Run("and says whose turns go with a shared session", func(t *testing.T) {
+		s.Post(append(healthyTurn("shared", "v", erasureCanary), healthyTurn("shared", "w", "x")...)...)
+		s.AwaitSummaries("", 2)
+		if r := check(t, 1, "--user", "user-of-v"); r.OtherUsersTurns != 1 {
+			t.Errorf("%+v", r)
+		}
+	})
 }
