@@ -180,6 +180,9 @@ func TestARestoredStoreCatchesUpFromTheLog(t *testing.T) {
 		}
 		return nil
 	})
+	if log := s.Log(); strings.Count(log, "has lost writes") != 1 {
+		t.Errorf("the restore was not told of once:\n%s", log)
+	}
 }
 
 func TestABackfillResumesAfterAnInterrupt(t *testing.T) {
