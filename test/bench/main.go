@@ -29,18 +29,18 @@ const usage = `usage: bench [flags] [measurement...]
 
 // lab is the settings of one invocation.
 type lab struct {
-	out       io.Writer
-	bin       string
-	seed      uint64
-	turns     int
-	runs      int
-	workloads string
-	store     string
-	export    bool
-	half      bool
-	profile   string
-	only      string
-	soakFor   time.Duration
+	out          io.Writer
+	bin          string
+	seed         uint64
+	turns        int
+	runs         int
+	workloads    string
+	store        string
+	otlp, export bool
+	half         bool
+	profile      string
+	only         string
+	soakFor      time.Duration
 }
 
 func main() {
@@ -62,6 +62,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.StringVar(&l.workloads, "workloads", "burst,fleet", "some of burst, fleet, keep-all, content and open")
 	flags.StringVar(&l.store, "store", "", "for throughput: none, memory:, or for one run the `URL` of an empty database (default: SQLite)")
 	flags.BoolVar(&l.export, "export", false, "for throughput: export by OTLP; with -store none, do only that")
+	flags.BoolVar(&l.otlp, "otlp", false, "for throughput: send OTLP over gRPC, in place of frames")
 	flags.BoolVar(&l.half, "half", false, "also measure at half the highest rate")
 	flags.StringVar(&l.profile, "profile", "", "write the service's CPU profile, from one more run of one workload, to this `file`")
 	flags.StringVar(&l.only, "only", "", "for growth: only experiments with this `text` in their name, such as trace or OTLP")

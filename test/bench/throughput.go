@@ -23,7 +23,11 @@ func (l *lab) throughput(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		load := shape.Prepare(bench.Native)
+		encode := bench.Native
+		if l.otlp {
+			encode = bench.OTLP
+		}
+		load := shape.Prepare(encode)
 		full, err := l.row(ctx, table, load, "full", 0)
 		if err == nil && l.half {
 			_, err = l.row(ctx, table, load, "half", full.Rate()/2)
@@ -67,12 +71,18 @@ func (l *lab) once(ctx context.Context, load *bench.Load, rate float64, profileF
 		return cost, err
 	}
 	defer s.Close()
+	send := bench.Publisher(s.Bus)
+	if l.otlp {
+		if send, err = bench.GRPC(ctx, s.GRPC); err != nil {
+			return cost, err
+		}
+	}
 	if profileFor == 0 {
-		return s.Take(ctx, load, bench.Publisher(s.Bus), rate)
+		return s.Take(ctx, load, send, rate)
 	}
 	// No check follows, since its queries would be in the profile.
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return bench.Publisher(s.Bus).All(ctx, load.Batches, rate) })
+	group.Go(func() error { return send.All(ctx, load.Batches, rate) })
 	group.Go(func() error {
 		profile, err := bench.Call(ctx, http.MethodGet, fmt.Sprintf("%s/debug/pprof/profile?seconds=%.0f", s.URL, 1.2*profileFor.Seconds()+1), "", nil)
 		if err != nil {
