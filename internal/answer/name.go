@@ -21,6 +21,11 @@ func TraceName(text string) Name { return newName(events.ParseTraceID(text).Stri
 // SpanName reads the id of a span.
 func SpanName(text string) Name { return newName(events.ParseSpanID(text).String(), text) }
 
+// OnlyATrace reports whether text is hex with too many digits for a span, which saves looking for one.
+func OnlyATrace(text string) bool {
+	return len(text) > 2*len(events.SpanID{}) && strings.Trim(text, "0123456789abcdefABCDEF") == ""
+}
+
 func newName(exact, text string) Name {
 	if text = strings.ToLower(text); len(text) < MinPrefix || len(text) >= len(exact) || strings.Trim(text, "0123456789abcdef") != "" {
 		text = ""

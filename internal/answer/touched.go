@@ -13,6 +13,8 @@ type Touched struct {
 	Calls []Touch `json:"calls"`
 	// Unrated counts, by tool, the calls that declare no risk: any of them may have written too.
 	Unrated map[string]int `json:"unrated_calls"`
+	// StoreBehind says that the latest turns to close may be missing.
+	StoreBehind bool `json:"store_behind,omitzero"`
 	Listing
 }
 

@@ -68,6 +68,9 @@ func (a *API) toKeep(ctx context.Context, what answer.KeepRequest) (turns []trac
 	if err != nil {
 		return nil, err
 	}
+	if !a.awaitStore(ctx) {
+		return nil, errors.New("nothing was kept, because the store is behind and may lack some of the session's turns: see traces status")
+	}
 	open := map[events.TraceID]bool{}
 	for i := range slices.Backward(running) {
 		turns, open[running[i].ID] = append(turns, running[i].Summary), true

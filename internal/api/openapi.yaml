@@ -302,6 +302,7 @@ components:
             properties:
               {risk: *text, outcome: {enum: [done, failed, may have happened]}, error: *text, session: *text, agent: *text, user: *text, via: *texts}
         unrated_calls: {additionalProperties: *int, description: "Calls that declare no risk, by tool."}
+        store_behind: {type: boolean, description: The latest turns to close may be missing.}
     Open:
       allOf: [*listing]
       properties:

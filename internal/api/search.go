@@ -144,13 +144,13 @@ func (a *API) touched(r *request) (any, error) {
 		if err != nil {
 			return nil, err
 		}
-		page.Unread = unread
+		page.Unread, page.StoreBehind = unread, !a.awaitStore(ctx)
 		for i := range slices.Backward(running) {
 			visit(&running[i])
 		}
 	}
 	err := a.walk(ctx, q, &page.Listing, func() int { return limit - len(page.Calls) }, visit)
-	if err == nil && len(seen) == 0 && q.Session != "" && q.Cursor == "" {
+	if err == nil && len(seen) == 0 && q.Session != "" && q.Cursor == "" && !page.StoreBehind {
 		err = a.knowsSession(ctx, q.Session)
 	}
 	return page, err

@@ -3,8 +3,10 @@ package api
 import (
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/spanloom/spanloom/internal/answer"
 	"github.com/spanloom/spanloom/internal/history"
 	"github.com/spanloom/spanloom/pkg/assembler"
+	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sinks"
 	"github.com/spanloom/spanloom/pkg/trace"
@@ -38,8 +41,41 @@ func (noStore) Scan(context.Context, sinks.Query, func(*trace.Summary) error) er
 	return errNoStore
 }
 
-// lookUp returns the turn that text names. With useLog it also finds one that is running.
+// storePatience is how long a question waits for turns that have closed to reach the store.
+const storePatience = 2 * time.Second
+
+// awaitStore waits until the store has the turns that have closed, and reports whether it does.
+// Between the open turns and the stored ones, a question would otherwise miss those on their way.
+func (a *API) awaitStore(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, storePatience)
+	defer cancel()
+	log, err := a.cfg.Bus.Events().Info(ctx)
+	if err != nil || log.State.LastSeq == 0 {
+		return err == nil
+	}
+	partitions, err := a.cfg.Bus.Partitions(ctx)
+	oneEach := map[int]bus.Frame{}
+	for i := 0; len(oneEach) < partitions; i++ {
+		key := strconv.Itoa(i)
+		oneEach[bus.Partition(key, partitions)] = bus.Frame{Key: key}
+	}
+	return err == nil && a.cfg.Settle(ctx, slices.Collect(maps.Values(oneEach))) == nil
+}
+
+// lookUp returns the turn that text names. With useLog it also finds one that is running, or has only just closed.
 func (a *API) lookUp(ctx context.Context, text string, useLog bool) (trace.Trace, error) {
+	t, err := a.lookUpOnce(ctx, text, useLog)
+	if !useLog || statusOf(err) != http.StatusNotFound {
+		return t, err
+	}
+	caughtUp := a.awaitStore(ctx)
+	if t, err = a.lookUpOnce(ctx, text, false); !caughtUp && statusOf(err) == http.StatusNotFound {
+		return t, failf(http.StatusServiceUnavailable, "the store has no trace %.80q yet, but it is behind: see traces status", text)
+	}
+	return t, err
+}
+
+func (a *API) lookUpOnce(ctx context.Context, text string, useLog bool) (trace.Trace, error) {
 	name := answer.TraceName(text)
 	t, storeErr := a.cfg.Store.Trace(ctx, events.ParseTraceID(text))
 	missing := errors.Is(storeErr, sinks.ErrNotFound)
@@ -225,16 +261,22 @@ func (a *API) searchSpan(ctx context.Context, search *spanSearch, useLog bool) e
 		}
 		return a.eachWithSpans(ctx, page.Summaries, search.offer)
 	}
-	err := inStore(sinks.Query{SpanPrefix: search.Exact, Limit: 2})
-	if err == nil && search.empty() && search.Prefix != "" {
-		err = inStore(sinks.Query{SpanPrefix: search.Prefix, Limit: 2})
+	inKept := func() error {
+		err := inStore(sinks.Query{SpanPrefix: search.Exact, Limit: 2})
+		if err == nil && search.empty() && search.Prefix != "" {
+			err = inStore(sinks.Query{SpanPrefix: search.Prefix, Limit: 2})
+		}
+		return err
 	}
-	if err != nil || !search.empty() || !useLog {
+	if err := inKept(); err != nil || !search.empty() || !useLog {
 		return err
 	}
 	running, _, err := a.running(ctx, func(*assembler.OpenTrace) bool { return true })
 	for i := range running {
 		search.offer(&running[i])
+	}
+	if err == nil && search.empty() && a.awaitStore(ctx) {
+		err = inKept()
 	}
 	if err != nil || !search.empty() {
 		return err

@@ -106,7 +106,7 @@ func (c *touchedCmd) Run(env *Env) error {
 	all.Listing, err = c.Paging.read(sel.Values, func() (int, answer.Listing, error) {
 		var page answer.Touched
 		err := env.Get("/api/touched", sel.Values, &page)
-		all.Calls = append(all.Calls, page.Calls...)
+		all.Calls, all.StoreBehind = append(all.Calls, page.Calls...), all.StoreBehind || page.StoreBehind
 		for tool, n := range page.Unrated {
 			all.Unrated[tool] += n
 		}

@@ -3,6 +3,7 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -45,11 +46,13 @@ func (c *showCmd) Run(env *Env) error {
 	}
 	var t answer.Trace
 	err := env.Get("/api/traces/"+segment(c.ID), url.Values{"log": {"true"}}, &t)
-	if isNotFound(err) {
-		if err = showSpan(env, c.ID, ""); isNotFound(err) {
-			return fmt.Errorf("no trace or span has the id %.80q, or one that begins so (with %d digits or more)\nTry: %s", c.ID, answer.MinPrefix, tryListing)
+	if (isNotFound(err) || hasStatus(err, http.StatusServiceUnavailable)) && !answer.OnlyATrace(c.ID) { // A store that is behind may still have the span.
+		if err := showSpan(env, c.ID, ""); !isNotFound(err) {
+			return err
 		}
-		return err
+	}
+	if isNotFound(err) {
+		return fmt.Errorf("no trace or span has the id %.80q, or one that begins so (with %d digits or more)\nTry: %s", c.ID, answer.MinPrefix, tryListing)
 	}
 	var under trace.Span
 	if err == nil && c.Under != "" {

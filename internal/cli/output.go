@@ -26,9 +26,11 @@ func (e *Env) Print(answer any, draw func(*render.Printer)) error {
 	return p.Flush()
 }
 
-func isNotFound(err error) bool {
+func isNotFound(err error) bool { return hasStatus(err, http.StatusNotFound) }
+
+func hasStatus(err error, code int) bool {
 	status, ok := errors.AsType[*StatusError](err)
-	return ok && status.Code == http.StatusNotFound
+	return ok && status.Code == code
 }
 
 // orTry adds a hint to the error for something that was not found.

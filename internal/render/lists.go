@@ -61,6 +61,9 @@ func (p *Printer) Touched(t *answer.Touched) {
 	if len(unrated) > 0 {
 		p.Notef("These declare no risk, and may have written too: %s.", strings.Join(unrated, ", "))
 	}
+	if t.StoreBehind {
+		p.Paragraph(Yellow.Of("The store is behind, so the latest turns may be missing: see traces status."))
+	}
 }
 
 func (p *Printer) touches(calls []answer.Touch) {

@@ -1,14 +1,18 @@
 package e2e_test
 
 import (
+	"database/sql"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"go.yaml.in/yaml/v3"
+	_ "modernc.org/sqlite"
 
 	"github.com/spanloom/spanloom/internal/answer"
 	"github.com/spanloom/spanloom/internal/erase"
@@ -16,6 +20,7 @@ import (
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/testkit/rig"
 	"github.com/spanloom/spanloom/pkg/consumer"
+	"github.com/spanloom/spanloom/pkg/events"
 )
 
 func commandsOperate(t *testing.T, s *rig.Service) {
@@ -78,6 +83,30 @@ func commandsOperate(t *testing.T, s *rig.Service) {
 		}
 	}
 	wantText(t, s.Traces("erase", "--session", "mistyped", "--dry-run").OK(t), "Nothing was found")
+}
+
+func TestATurnOnItsWayToTheStoreIsNotCalledUnknown(t *testing.T) {
+	t.Parallel()
+	s := rig.Start(t, "--config", quickGrace(t))
+	db, err := sql.Open("sqlite", filepath.Join(s.Data, "traces.db")+"?_txlock=immediate&_pragma=busy_timeout(10000)")
+	testkit.Must(t, err)
+	defer db.Close()
+	lock, err := db.BeginTx(t.Context(), nil)
+	testkit.Must(t, err)
+	s.Post(healthyTurn("s", "held up", "x")...)
+	testkit.Eventually(t, func() error {
+		if metricSum(scrapeMetrics(t, s), "spanloom_traces_total") == 0 {
+			return errors.New("the turn is open")
+		}
+		return nil
+	})
+	wantText(t, s.Traces("touched", "s").OK(t), "The store is behind")
+	wantText(t, s.Traces("show", events.ParseTraceID("held up").String()).Stderr, "it is behind")
+	testkit.Must(t, lock.Rollback())
+	s.Await("held up", nil)
+	if ask[answer.Touched](t, s, "touched", "s").StoreBehind {
+		t.Error("a store that has caught up is called behind")
+	}
 }
 
 func TestStatusBlamesThePipelineOnlyWhenItIsAtFault(t *testing.T) {

@@ -209,7 +209,9 @@ func TestErasureReachesWhatNoStoredTurnPointsTo(t *testing.T) {
 		s.Await("t", nil)
 		testkit.Must(t, s.Bus().AddTombstone(t.Context(), events.Digest("cut")))
 		s.AwaitSummaries("", 0)
-		eraseWith(t, s, "--session", "unknown", "--yes") // For snapshots past the session.
+		if r, _ := eraseWith(t, s, "--session", neighbour("cut"), "--yes"); r.Total() != 0 {
+			t.Errorf("an unknown session's erasure takes another's records: %+v", r)
+		}
 		check(t, 1, "--user", "user-of-t")
 	})
 	t.Run("and says whose turns go with a shared session", func(t *testing.T) {
@@ -219,4 +221,30 @@ func TestErasureReachesWhatNoStoredTurnPointsTo(t *testing.T) {
 			t.Errorf("%+v", r)
 		}
 	})
+}
+
+func TestErasureReachesEveryInstance(t *testing.T) {
+	t.Parallel()
+	server := testkit.StartNATS(t)
+	a, b := joinFleet(t, server, "--config", quickGrace(t)), joinFleet(t, server, "--config", quickGrace(t))
+	awaitShares(t, a, 8, 8)
+	other := neighbour("gone")
+	a.Post(append(healthyTurn("gone", "closed", erasureCanary), healthyTurn(other, "other", "x")...)...)
+	a.Post(append(healthyTurn("gone", "open", erasureCanary)[:2], healthyTurn(other, "running", "x")[:2]...)...)
+	a.AwaitSummaries("", 2)
+	b.AwaitSummaries("", 2)
+
+	r, counts := eraseWith(t, a, "--session", "gone", "--yes")
+	if left, err := b.Summaries(""); err != nil || len(left) != 1 || counts["store"] != 2 || counts["open turns"] != 1 {
+		t.Fatalf("the other instance has %d turns (%v) after %+v", len(left), err, r)
+	}
+	// Whoever takes the partition now needs the chain that erasure has cut.
+	a.Kill()
+	b.Kill()
+	b.Start()
+	b.Post(healthyTurn(other, "running", "x")[2:]...)
+	if turn := b.Await("running", nil); turn.Events != 4 || turn.Revision != 1 || strings.Contains(b.Log(), "level=ERROR") {
+		t.Errorf("a turn that was open during the erasure ends as %+v", turn.Summary)
+	}
+	b.AwaitSummaries("", 2)
 }
