@@ -105,7 +105,8 @@ func (w *Writer) shortHead(num protowire.Number, key string, size int) bool {
 	if num > oneByte>>3 || framing+len(key)+size > oneByte {
 		return false
 	}
-	b := append(w.Buf, byte(num)<<3|nested, byte(framing+len(key)+size), AttrKey<<3|nested, byte(len(key)))
+	b := w.Buf
+	b = append(b, byte(num)<<3|nested, byte(framing+len(key)+size), AttrKey<<3|nested, byte(len(key)))
 	w.Buf = append(append(b, key...), AttrValue<<3|nested, byte(size))
 	return true
 }
