@@ -151,13 +151,15 @@ func (o *owner) serve(ctx context.Context, stopping <-chan struct{}) error {
 		case asked := <-o.asked:
 			q, due = &asked, true
 		}
+		o.tend()
 		frames, err := o.fold(ctx)
 		if err == nil && q != nil && q.Forget {
 			q.forgotten, err = o.forget(ctx)
 			o.saved.due = true
 		}
 		if err == nil && due {
-			o.tend()
+			o.open.Store(int64(o.asm.OpenCount()))
+			o.memory.Store(int64(o.asm.Memory()))
 			err = o.commit(ctx, o.snapshotDue())
 		}
 		if err != nil {
@@ -229,8 +231,6 @@ func (o *owner) tend() {
 		o.asm.SetSampler(sampler)
 	}
 	o.asm.SetMemory(o.in.config.Assembler.Memory / int(o.in.owned.Load()))
-	o.open.Store(int64(o.asm.OpenCount()))
-	o.memory.Store(int64(o.asm.Memory()))
 }
 
 func (o *owner) startReads(ctx context.Context, reads *sync.WaitGroup) {
