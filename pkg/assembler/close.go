@@ -34,8 +34,9 @@ func (a *Assembler) arm(t *turn) {
 		due = a.now
 	} else if t.changed && (t.watched || t.headless()) {
 		// A look costs as much as the trace is large, so large traces get fewer.
-		size := max(t.size, int(t.prior.events)*eventWeight)
-		due = min(due, a.now+a.config.Grace*time.Duration(1+size>>20))
+		// A revision also reads the log and is stored again, so it waits longer still.
+		graces := 1 + max(t.size>>24, int(t.prior.events)*eventWeight>>20)
+		due = min(due, a.now+a.config.Grace*time.Duration(graces))
 	}
 	if t.timer < 0 {
 		t.due = due

@@ -127,6 +127,20 @@ func TestAGiantTraceIsWholeAndHarmsNoNeighbour(t *testing.T) {
 	checkWhole(t, p, turns)
 }
 
+func TestALargeTraceWithoutACountClosesAfterAShortGrace(t *testing.T) {
+	p := newPipeline(t, assembler.Config{})
+	list := []events.Event{parseEvent(t, p, "0s on_start")}
+	call := parseEvent(t, p, "1s post_tool")
+	for i := range 30_000 {
+		call.CallID = strconv.Itoa(i)
+		list = append(list, call)
+	}
+	p.publish(append(list, parseEvent(t, p, "2s on_stop"))...)
+	if p.wait(assembler.DefaultGrace); p.only().SpanCount != 30_001 {
+		t.Errorf("%+v", p.only().Summary)
+	}
+}
+
 func TestATraceOverItsLimitIsCutAndKeepsItsError(t *testing.T) {
 	p := newPipeline(t, assembler.Config{TraceBytes: 2 << 20, Sampler: atRate(t, 0)})
 	id := giant(p, 20_000, false, nil)
