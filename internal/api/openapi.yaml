@@ -75,7 +75,7 @@ paths:
   /api/touched:
     get:
       summary: Writes and deletes, of running and sampled-out turns too (traces touched)
-      description: A page ends with a turn, so it may hold more calls than limit, or fewer and still have a next.
+      description: Times select the turns that ran in them, having begun up to 7 days before. A page ends with a turn, so it may hold more calls than limit, or fewer and still have a next.
       parameters: [
         {name: target, in: query, schema: {type: string}, description: "In the call's target or inputs, in any case."},
         *since, *until, *around, *session, *agent, *user, *service, *environment, *status, *kept, *tool, *model, *risk,

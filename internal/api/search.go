@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spanloom/spanloom/internal/answer"
 	"github.com/spanloom/spanloom/pkg/assembler"
@@ -114,8 +115,20 @@ func matches(t *trace.Trace, q *sinks.Query) (found answer.Found) {
 	return answer.Found{Matches: found.Matches[:min(len(found.Matches), maxBriefs)], MatchCount: len(found.Matches)}
 }
 
+// longestTurn is how long before a window a turn may have begun, and still be found running in it.
+const longestTurn = 7 * 24 * time.Hour
+
+// overlapping widens a query from the turns that began in its window to those that ran in it.
+func overlapping(q sinks.Query) sinks.Query {
+	if since, where := q.Since, q.Where; since != 0 {
+		q.Since = max(since.Add(-longestTurn), 0)
+		q.Where = func(s *trace.Summary) bool { return s.When().Add(s.Duration()) >= since && (where == nil || where(s)) }
+	}
+	return q
+}
+
 func (a *API) touched(r *request) (any, error) {
-	q := a.filters(r)
+	q := overlapping(a.filters(r)) // People know when the damage was done, not when its turn began.
 	limit, target := r.limit(sinks.DefaultLimit), strings.ToLower(r.text("target"))
 	q.Cursor = r.text("cursor")
 	if err := r.check(); err != nil {

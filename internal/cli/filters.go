@@ -40,11 +40,12 @@ type filters struct {
 type selection struct {
 	url.Values
 	window when.Window
+	verb   string // What a turn did in the window.
 }
 
 // selection reads times here, because the service does not know the user's zone.
 func (s *scope) selection(env *Env) (selection, error) {
-	sel := selection{Values: url.Values{}}
+	sel := selection{Values: url.Values{}, verb: "began"}
 	now, err := env.Output.Now()
 	if err == nil {
 		sel.window, err = s.Window(now)
@@ -88,7 +89,7 @@ func (s selection) describe(p *render.Printer) {
 	}
 	switch text := strings.Join(parts, ", "); {
 	case s.window != (when.Window{}):
-		p.Notef("Turns that began %s%s.", p.Window(s.window), strings.TrimSuffix(", with "+text, ", with "))
+		p.Notef("Turns that %s %s%s.", s.verb, p.Window(s.window), strings.TrimSuffix(", with "+text, ", with "))
 	case text != "":
 		p.Notef("Turns with %s.", text)
 	}

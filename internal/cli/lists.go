@@ -102,6 +102,7 @@ func (c *touchedCmd) Run(env *Env) error {
 	if sel.set(map[string]string{"session": c.Session, "target": c.Target}); len(sel.Values) == 0 {
 		return errors.New("name a session, or give --target or --since\nTry: traces touched --help")
 	}
+	sel.verb = "ran"
 	all := answer.Touched{Calls: []answer.Touch{}, Unrated: map[string]int{}}
 	all.Listing, err = c.Paging.read(sel.Values, func() (int, answer.Listing, error) {
 		var page answer.Touched

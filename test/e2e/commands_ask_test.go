@@ -194,6 +194,18 @@ func commandsPrice(t *testing.T, s *rig.Service) {
 	}
 }
 
+func commandsFindALongTurnsDelete(t *testing.T, s *rig.Service) {
+	postTurn(s, "long", `"kind":"on_start","time":"2025-10-01T01:00:00Z"`,
+		`"kind":"pre_tool","call_id":"c","name":"Bash","inputs":{"command":"rm ledger.db"},"time":"2025-10-01T02:14:00Z"`,
+		`"kind":"post_tool","call_id":"c","time":"2025-10-01T02:14:01Z"`, `"kind":"on_stop","time":"2025-10-01T02:15:00Z"`)
+	s.Await("long", nil)
+	for around, want := range map[string]int{"2025-10-01T00:14:00Z": 0, "2025-10-01T02:14:00Z": 1, "2025-10-01T03:14:00Z": 0} {
+		if got := ask[answer.Touched](t, s, "touched", "--target", "ledger", "--around", around).Calls; len(got) != want {
+			t.Errorf("around %s, a long turn's delete gives %+v", around, got)
+		}
+	}
+}
+
 func commandsTakeOddTurns(t *testing.T, s *rig.Service) {
 	postTurn(s, "backwards", `"kind":"on_start","time":"2025-11-01T10:00:01Z"`, `"kind":"on_stop","time":"2025-11-01T10:00:00Z"`)
 	postTurn(s, "future", `"kind":"on_start","time":"2099-01-01T00:00:00Z"`, `"kind":"on_stop","time":"2099-01-01T00:00:01Z"`)

@@ -68,6 +68,7 @@ func tryCommands(t *testing.T, s *rig.Service) {
 		{"keep", commandsKeep},
 		{"never call the unknown free", commandsPrice},
 		{"take odd turns", commandsTakeOddTurns},
+		{"find a long turn's delete", commandsFindALongTurnsDelete},
 		{"show text as text", commandsShowText},
 		{"look after the pipeline", commandsOperate},
 		{"answer as described", apiAnswersAsDescribed},
