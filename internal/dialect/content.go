@@ -27,6 +27,9 @@ func takePayload(a *events.Attr, marker string) events.JSON {
 	}
 	v := a.Value
 	*a = events.String(marker, a.Key)
+	if v.Type() == events.BytesType && utf8.ValidString(v.String()) {
+		v = events.String("", v.String()).Value // As base64, its secrets would get past masking.
+	}
 	if v.Type() == events.StringType && isDocument(v.String()) {
 		return events.JSON(v.String())
 	}

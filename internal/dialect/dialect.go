@@ -42,6 +42,7 @@ const (
 	cacheWriteTokens
 	reasoningTokens
 	totalTokens
+	usageBuckets // A JSON object of counts.
 
 	fieldCount
 )
@@ -56,7 +57,7 @@ type (
 type dialect struct {
 	// scopes and spans are prefixes of the scope and span names that mark a span as this dialect's.
 	scopes, spans []string
-	// typeKeys give a span's type by their value; "*" stands for any.
+	// typeKeys give a span's type by their value, as sent or in lower case; "*" stands for any.
 	typeKeys []typeKey
 	// names give the type of its spans where no key does. A trailing number is ignored.
 	names types

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spanloom/spanloom/internal/otlpwire"
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -99,6 +100,9 @@ func (f *facts) gather(attrs events.Attrs) {
 		}
 		if m.field == spanType {
 			t, known := m.types[a.Value.String()]
+			if !known {
+				t, known = m.types[strings.ToLower(a.Value.String())]
+			}
 			if !known {
 				if t, known = m.types["*"]; !known {
 					continue
@@ -200,6 +204,9 @@ func (f *facts) usage() events.Usage {
 		Input: f.tokens(inputTokens), Output: f.tokens(outputTokens),
 		CacheRead: f.tokens(cacheReadTokens), CacheWrite: f.tokens(cacheWriteTokens), Reasoning: f.tokens(reasoningTokens),
 	}
+	if !u.Known() && f.attr[usageBuckets] != nil {
+		return sumBuckets(f.text(usageBuckets))
+	}
 	cached := u.CacheRead.Add(u.CacheWrite)
 	// Some senders pass on a provider's figure that leaves a part out. Their total gives them away.
 	surplus := f.tokens(totalTokens).N() - u.Input.N() - u.Output.N()
@@ -211,6 +218,31 @@ func (f *facts) usage() events.Usage {
 		u.Input = u.Input.Add(cached)
 	case surplus == u.Reasoning.N():
 		u.Output = u.Output.Add(u.Reasoning)
+	}
+	return u
+}
+
+// sumBuckets reads Langfuse's usage, in which each token is in one bucket, named for its side.
+func sumBuckets(object string) (u events.Usage) {
+	for key, value := range rawjson.Members(object) {
+		count, err := strconv.ParseUint(value, 10, 53)
+		if err != nil {
+			continue
+		}
+		has := func(word string) bool { return strings.Contains(key, word) }
+		switch n := events.Counted(int64(count)); {
+		case has("total"):
+		case has("cache") && (has("creation") || has("write")):
+			u.Input, u.CacheWrite = u.Input.Add(n), u.CacheWrite.Add(n)
+		case has("cache"):
+			u.Input, u.CacheRead = u.Input.Add(n), u.CacheRead.Add(n)
+		case has("reasoning"):
+			u.Output, u.Reasoning = u.Output.Add(n), u.Reasoning.Add(n)
+		case has("input"), has("prompt"):
+			u.Input = u.Input.Add(n)
+		case has("output"), has("completion"):
+			u.Output = u.Output.Add(n)
+		}
 	}
 	return u
 }

@@ -17,16 +17,27 @@ var table = []dialect{
 			errorType:   {"error.type"},
 		},
 	},
+	{ // LangSmith's exporter. It comes first because its GenAI operation calls a retriever an embedding, and a template a chat.
+		typeKeys: []typeKey{{"langsmith.span.kind", types{
+			"llm": events.LLM, "embedding": events.Embedding, "retriever": events.Retrieval, "tool": events.Tool,
+			"chain": events.Custom, "prompt": events.Custom, "parser": events.Custom,
+		}}},
+		keys: keys{
+			session: {"langsmith.metadata.thread_id", "langsmith.metadata.session_id", "langsmith.metadata.conversation_id"},
+			user:    {"langsmith.metadata.user_id"},
+		},
+	},
 	{ // The GenAI conventions, new and old. Vercel AI SDK 7 needs no more.
 		typeKeys: []typeKey{{"gen_ai.operation.name", types{
 			"chat": events.LLM, "generate_content": events.LLM, "text_completion": events.LLM,
 			"embeddings": events.Embedding, "retrieval": events.Retrieval, "execute_tool": events.Tool,
 			"invoke_agent": agentRun, "invoke_workflow": agentRun, "create_agent": events.Custom, "plan": events.Custom,
+			"invoke_swarm": agentRun, "invoke_graph": agentRun, // Teams of Strands agents.
 			"agent_step": events.Iteration, "compaction": events.Compaction,
 			"run_guardrail": events.Guardrail, "apply_guardrail": events.Guardrail,
 		}}},
 		keys: keys{
-			session:           {"gen_ai.conversation.id"},
+			session:           {"gen_ai.conversation.id", "gen_ai.session.id"},
 			agent:             {"gen_ai.agent.name", "gen_ai.workflow.name"},
 			model:             {"gen_ai.request.model", "gen_ai.response.model"},
 			provider:          {"gen_ai.provider.name", "gen_ai.system"},
@@ -41,6 +52,7 @@ var table = []dialect{
 			cacheReadTokens: {
 				"gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens",
 				"gen_ai.usage.details.cache_read_tokens", "gen_ai.usage.details.cache_read_input_tokens",
+				"gen_ai.usage.input_tokens.cached", "gen_ai.usage.cached_tokens",
 			},
 			cacheWriteTokens: {
 				"gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_creation.input_tokens",
@@ -60,8 +72,8 @@ var table = []dialect{
 	{ // OpenInference.
 		scopes: []string{"openinference", "@arizeai/openinference"},
 		typeKeys: []typeKey{{"openinference.span.kind", types{
-			"LLM": events.LLM, "EMBEDDING": events.Embedding, "RETRIEVER": events.Retrieval, "TOOL": events.Tool,
-			"AGENT": agentRun, "GUARDRAIL": events.Guardrail, "*": events.Custom,
+			"llm": events.LLM, "embedding": events.Embedding, "retriever": events.Retrieval, "tool": events.Tool,
+			"agent": agentRun, "guardrail": events.Guardrail, "*": events.Custom,
 		}}},
 		names: types{"turn": events.Iteration, "Step": events.Iteration},
 		keys: keys{
@@ -152,9 +164,10 @@ var table = []dialect{
 		scopes: []string{"gcp.vertex.agent"},
 		names:  types{"call_llm": events.LLM},
 		keys: keys{
-			session: {"gcp.vertex.agent.session_id"},
-			input:   {"gcp.vertex.agent.tool_call_args", "gcp.vertex.agent.llm_request"},
-			output:  {"gcp.vertex.agent.tool_response", "gcp.vertex.agent.llm_response"},
+			session:         {"gcp.vertex.agent.session_id"},
+			reasoningTokens: {"gen_ai.usage.experimental.reasoning_tokens"},
+			input:           {"gcp.vertex.agent.tool_call_args", "gcp.vertex.agent.llm_request"},
+			output:          {"gcp.vertex.agent.tool_response", "gcp.vertex.agent.llm_response"},
 		},
 		content: []string{"gcp.vertex.agent.data"},
 		empty:   "{}",
@@ -192,15 +205,7 @@ var table = []dialect{
 		keys: keys{
 			session: {"langfuse.session.id"}, user: {"langfuse.user.id"}, model: {"langfuse.observation.model.name"},
 			input: {"langfuse.observation.input", "langfuse.trace.input"}, output: {"langfuse.observation.output", "langfuse.trace.output"},
-		},
-	},
-	{ // LangSmith's exporter, for LangChain and LangGraph.
-		typeKeys: []typeKey{{"langsmith.span.kind", types{
-			"llm": events.LLM, "embedding": events.Embedding, "retriever": events.Retrieval, "tool": events.Tool, "*": events.Custom,
-		}}},
-		keys: keys{
-			session: {"langsmith.metadata.thread_id", "langsmith.metadata.session_id", "langsmith.metadata.conversation_id"},
-			user:    {"langsmith.metadata.user_id"},
+			usageBuckets: {"langfuse.observation.usage_details"},
 		},
 	},
 	{ // Spans made by hand.

@@ -16,9 +16,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/spanloom/spanloom/internal/httpio"
 	"github.com/spanloom/spanloom/internal/otlptest"
+	"github.com/spanloom/spanloom/internal/otlpwire"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
@@ -49,7 +51,7 @@ var requests = map[string]string{
 	"/v1/events":            oneEvent,
 	"/v1/hooks/claude-code": `{"session_id":"s","hook_event_name":"Stop"}`,
 	"/v1/hooks/codex":       `{"session_id":"s","hook_event_name":"Stop"}`,
-	"/v1/traces":            `{"resourceSpans":[{"scopeSpans":[{"spans":[{"traceId":"5b8aa5a2d2c872e8321cf37308d69df2","spanId":"051581bf3cb55c13"}]}]}]}`,
+	"/v1/traces":            "\uFEFF" + `{"resourceSpans":[{"scopeSpans":[{"spans":[{"traceId":"5b8aa5a2d2c872e8321cf37308d69df2","spanId":"051581bf3cb55c13"}]}]}]}`,
 }
 
 func TestSendersAreToldToRetryUntilTheLogHasTheirEvents(t *testing.T) {
@@ -169,6 +171,44 @@ func TestATargetGivesNoMaskedArgumentAway(t *testing.T) {
 		g.prepare(&e, nil)
 		if target, _ := e.Attrs.Get(events.AttrTarget); target.String() != want || e.Risk != events.Destructive {
 			t.Errorf("%s gives %v of %q", inputs, e.Risk, target)
+		}
+	}
+}
+
+func TestAnErasedSessionStaysOutOfTheLog(t *testing.T) {
+	b := testkit.StartNATS(t).Bus()
+	testkit.Must(t, b.AddTombstone(t.Context(), events.Digest("gone")))
+	_, err := b.Tombstones(t.Context())
+	testkit.Must(t, err)
+	other := otlptest.NewSpan(3, 0, "of another trace")
+	other.TraceId[0]++
+	spans, _ := proto.Marshal(otlptest.NewRequest(nil, "", otlptest.NewSpan(2, 1, "names no session"), other, otlptest.NewSpan(1, 0, "root", "session.id", "gone")))
+	h := handler(New(Config{Bus: b}))
+	for _, w := range []*httptest.ResponseRecorder{
+		post(h, "/v1/events", strings.NewReader(`{"session":"gone","kind":"on_start"}{"session":"s","kind":"on_start","name":"of another session"}`)),
+		post(h, "/v1/hooks/codex", strings.NewReader(`{"session_id":"gone","hook_event_name":"Stop"}`)),
+		post(h, "/v1/traces", bytes.NewReader(spans), "Content-Type", otlpwire.ContentType),
+	} {
+		if w.Code != http.StatusOK {
+			t.Errorf("%d %s", w.Code, w.Body)
+		}
+	}
+	logged := testkit.Logged(t, b)
+	if len(logged) != 2 || !strings.HasPrefix(logged[0].Name, "of another") || !strings.HasPrefix(logged[1].Name, "of another") {
+		t.Errorf("the log has %+v", logged)
+	}
+}
+
+func TestTextSentAsBytesIsMasked(t *testing.T) {
+	b, secret := testkit.StartNATS(t).Bus(), []byte(`{"password":"hunter2"}`)
+	body, _ := proto.Marshal(otlptest.NewRequest(nil, "", otlptest.NewSpan(1, 0, "a", "gen_ai.prompt", secret, "alone", secret, "listed", []any{secret})))
+	post(handler(New(Config{Bus: b})), "/v1/traces", bytes.NewReader(body), "Content-Type", otlpwire.ContentType)
+	e := testkit.Logged(t, b)[0]
+	alone, _ := e.Attrs.Get("alone")
+	listed, _ := e.Attrs.Get("listed")
+	for _, text := range []string{string(e.Inputs), alone.String(), listed.String()} {
+		if !strings.Contains(text, redact.Mask) {
+			t.Errorf("the log has %s", text)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package otlpin
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -40,6 +41,7 @@ func ParseJSON(document []byte) ([]events.Event, error) {
 
 // decodeJSON goes by way of protobuf, so that the two encodings cannot come to differ.
 func decodeJSON(document []byte, w *workspace) ([]events.Event, error) {
+	document = bytes.TrimPrefix(document, []byte("\uFEFF"))                         // A saved file may be posted as it is.
 	t := transcoder{text: unsafe.String(unsafe.SliceData(document), len(document))} // Nothing of it outlives the call.
 	if err := rawjson.Check(t.text); err != nil {
 		return nil, err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"unicode/utf8"
 
 	"github.com/tinylib/msgp/msgp"
 	"google.golang.org/protobuf/encoding/protowire"
@@ -148,6 +149,9 @@ func (r *Reader) appendJSON(b, value []byte, depth int) []byte {
 	f, ok := r.choice(value)
 	if !ok {
 		return append(b, "null"...)
+	}
+	if f.Num == ValueBytes && utf8.Valid(f.Bytes) {
+		f.Num = ValueString // JSON has no bytes, and as base64 their secrets would get past masking.
 	}
 	if a, ok := scalar("", &f); ok {
 		return append(b, a.Value.JSON()...)

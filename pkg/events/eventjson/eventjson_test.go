@@ -3,6 +3,7 @@ package eventjson_test
 import (
 	"bytes"
 	"fmt"
+	"math"
 	"os"
 	"strings"
 	"testing"
@@ -30,6 +31,20 @@ func TestEveryFieldComesBackByteForByte(t *testing.T) {
 	var line strings.Builder
 	if err := eventjson.Write(&line, &e); err != nil || line.String() != everyField || e.Risk != events.Write {
 		t.Errorf("%v\n%s", err, cmp.Diff(everyField, line.String()))
+	}
+}
+
+func TestAttributesKeepTheTypesThatJSONLacks(t *testing.T) {
+	attrs := events.Attrs{events.String("text", "NaN"), events.Bytes("bytes", []byte{0xff, 0}), events.Float("nan", math.NaN()), events.Float("inf", math.Inf(1))}
+	e := events.Event{Session: "s", Head: events.Head{Kind: "k", Time: 1, Risk: events.Write, Source: new(events.Source)}, Body: events.Body{
+		Attrs: attrs, OTel: &events.OTel{Resource: attrs, ScopeAttrs: attrs, Events: []events.OTelEvent{{Time: 1, Attrs: attrs}}, Links: []events.OTelLink{{Attrs: attrs}}},
+	}}
+	var line bytes.Buffer
+	if err := eventjson.Write(&line, &e); err != nil {
+		t.Fatal(err)
+	}
+	if back, err := eventjson.Parse(line.Bytes(), 0); err != nil || !cmp.Equal(e, back) {
+		t.Errorf("%v\n%s", err, cmp.Diff(e, back))
 	}
 }
 

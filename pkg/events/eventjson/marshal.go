@@ -38,6 +38,7 @@ type document struct {
 	InputSize  int           `json:"input_chars,omitzero"`
 	OutputSize int           `json:"output_chars,omitzero"`
 	OTel       *events.OTel  `json:"otel,omitzero"`
+	Quoted     quotedTypes   `json:"quoted_types,omitempty"`
 	Stamped    bool          `json:"stamped,omitzero"`
 	Background bool          `json:"background,omitzero"`
 	Remote     bool          `json:"remote,omitzero"`
@@ -52,7 +53,7 @@ func Write(w io.Writer, e *events.Event) error {
 		Component: e.Component, Feature: e.Feature, Model: e.Model, Provider: e.Provider, Usage: e.Usage,
 		FirstToken: millis(e.FirstToken), Duration: millis(e.Duration), Count: e.Count,
 		Status: e.Status, Error: e.Error, ErrorType: e.ErrorType,
-		InputSize: e.InputSize, OutputSize: e.OutputSize, OTel: e.OTel,
+		InputSize: e.InputSize, OutputSize: e.OutputSize, OTel: e.OTel, Quoted: quotedTypesOf(e),
 		Stamped: e.Marks&events.Stamped != 0, Background: e.Marks&events.Background != 0, Remote: e.Marks&events.Remote != 0,
 	}
 	if rule := e.Kind.Rule(); e.Source != nil && e.Source.Origin == events.Native && (e.Type == events.Tool || rule.Type == events.Tool) {

@@ -34,6 +34,9 @@ func Parse(text []byte, received events.Time) (events.Event, error) {
 	if err := each(object, p.field); err != nil {
 		return events.Event{}, err
 	}
+	if err := p.quoted.restore(&p.Event); err != nil {
+		return events.Event{}, err
+	}
 	if p.Time == 0 {
 		p.Time, p.Marks = received, p.Marks|events.Stamped
 	}
@@ -51,6 +54,7 @@ type parser struct {
 	events.Event
 	trace, span, parent string
 	traceTag, parentTag string
+	quoted              quotedTypes
 }
 
 func (p *parser) field(key string, v gjson.Result) error {
@@ -103,6 +107,10 @@ func (p *parser) field(key string, v gjson.Result) error {
 			return errors.New("is larger than a frame can hold")
 		}
 		if json.Unmarshal([]byte(v.Raw), &p.OTel) != nil {
+			return errors.New("must be an object as replay writes it")
+		}
+	case "quoted_types":
+		if strings.Count(v.Raw, ":") > maxAttrs || json.Unmarshal([]byte(v.Raw), &p.quoted) != nil {
 			return errors.New("must be an object as replay writes it")
 		}
 	default:
