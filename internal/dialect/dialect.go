@@ -96,6 +96,7 @@ var (
 	contentKeys   = keySet{}
 	contentEvents = map[string]bool{}
 	usageKeys     = keySet{}
+	owners        []*dialect // Those that claim scopes or spans.
 )
 
 func init() {
@@ -121,6 +122,9 @@ func (d *dialect) index() {
 			}
 		}
 	}
+	if len(d.scopes)+len(d.spans) > 0 {
+		owners = append(owners, d)
+	}
 	contentKeys.add(d.content)
 	usageKeys.add(d.usage)
 	for _, name := range d.contentEvents {
@@ -130,8 +134,8 @@ func (d *dialect) index() {
 
 // owner returns the dialect that a span belongs to, or nil.
 func owner(scope, span string) *dialect {
-	for i := range table {
-		if d := &table[i]; hasPrefix(scope, d.scopes) || hasPrefix(span, d.spans) {
+	for _, d := range owners {
+		if hasPrefix(scope, d.scopes) || hasPrefix(span, d.spans) {
 			return d
 		}
 	}

@@ -20,7 +20,7 @@ var table = []dialect{
 	{ // LangSmith's exporter. It comes first because its GenAI operation calls a retriever an embedding, and a template a chat.
 		typeKeys: []typeKey{{"langsmith.span.kind", types{
 			"llm": events.LLM, "embedding": events.Embedding, "retriever": events.Retrieval, "tool": events.Tool,
-			"chain": events.Custom, "prompt": events.Custom, "parser": events.Custom,
+			"prompt": events.Custom, "parser": events.Custom,
 		}}},
 		keys: keys{
 			session: {"langsmith.metadata.thread_id", "langsmith.metadata.session_id", "langsmith.metadata.conversation_id"},
@@ -31,7 +31,7 @@ var table = []dialect{
 		typeKeys: []typeKey{{"gen_ai.operation.name", types{
 			"chat": events.LLM, "generate_content": events.LLM, "text_completion": events.LLM,
 			"embeddings": events.Embedding, "retrieval": events.Retrieval, "execute_tool": events.Tool,
-			"invoke_agent": agentRun, "invoke_workflow": agentRun, "create_agent": events.Custom, "plan": events.Custom,
+			"invoke_agent": agentRun, "invoke_workflow": agentRun, "create_agent": events.Custom, "plan": events.Custom, "chain": events.Custom,
 			"invoke_swarm": agentRun, "invoke_graph": agentRun, // Teams of Strands agents.
 			"agent_step": events.Iteration, "compaction": events.Compaction,
 			"run_guardrail": events.Guardrail, "apply_guardrail": events.Guardrail,

@@ -55,6 +55,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	for name, file := range map[string]string{
 		"Windows": "\uFEFF" + strings.Join(records, "\r\n\r\n"), "UTF-16": utf16, "gzip": zipped.String(), "joined": strings.Join(records, ""),
 		"an array": "[\n  " + strings.Join(records, ",\n  ") + "\n]\n", "indented": strings.ReplaceAll(clean, `,"`, ",\n  \""),
+		"rotated under its writer": "\x00\x00\x00\x00" + clean,
 	} {
 		// The clock differs too, and the traces must not.
 		if got, result := run(t, file, 1000); fmt.Sprint(got) != fmt.Sprint(want) || result.Events != 4 || result.Bad != 0 {
@@ -63,6 +64,12 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	if _, result := run(t, zipped.String()[:zipped.Len()-12], 1); result.Bad != 1 || !strings.Contains(result.Problems[0].Cause, "cannot be read") {
 		t.Errorf("a gzip file that was cut short: %+v", result)
+	}
+}
+
+func TestABinaryFileIsCalledOne(t *testing.T) {
+	if _, result := run(t, "\n\x1e\x0cservice.name\x12", 1); result.Bad != 1 || !strings.Contains(result.Problems[0].Cause, "binary") {
+		t.Errorf("%+v", result)
 	}
 }
 

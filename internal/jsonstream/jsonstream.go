@@ -69,7 +69,9 @@ func (r *Reader) Next() ([]byte, error) {
 	}
 	r.item++
 	if c != '{' {
-		r.skipScalar()
+		if binary := r.skipScalar(); binary {
+			return nil, r.Fault(errors.New("binary data, such as protobuf or an archive, and not JSON text"))
+		}
 		return nil, r.Fault(errors.New("not a JSON object"))
 	}
 	n, lines, breaks, err := r.scan()
@@ -148,6 +150,8 @@ func (r *Reader) skipBetween() (byte, bool) {
 		case !ok:
 			return 0, false
 		case isSpace(c), c == ',', r.indent < len(bom) && c == bom[r.indent]:
+		case c == 0: // A log that was truncated under its writer begins with these.
+			r.indent = -1
 		case c == ']' && r.inArray:
 			r.inArray = false
 		case c == '[' && !r.inArray:
@@ -161,10 +165,12 @@ func (r *Reader) skipBetween() (byte, bool) {
 	}
 }
 
-func (r *Reader) skipScalar() {
+func (r *Reader) skipScalar() (binary bool) {
 	for c, ok := r.peek(0); ok && c != '\n' && (!r.inArray || c != ',' && c != ']'); c, ok = r.peek(0) {
+		binary = binary || c < ' ' && !isSpace(c) && c != '\x1b' // Colours are text.
 		r.advance()
 	}
+	return binary
 }
 
 // skipRemains passes over the rest of the line, and the lines that a pretty-printer would have put in the same record.

@@ -94,7 +94,7 @@ func TestEachDialectGivesTheSameTurn(t *testing.T) {
 				"gen_ai.tool.message", "content", args), "gen_ai.choice", "message", result),
 		}},
 		"LangSmith": {"langsmith", []*tracepb.Span{
-			span(1, 0, "bot", "langsmith.span.kind", "chain", "gen_ai.operation.name", "chain", "gen_ai.agent.name", "bot", "gen_ai.usage.input_tokens", 100,
+			span(1, 0, "bot", "langsmith.span.kind", "chain", "gen_ai.operation.name", "invoke_agent", "gen_ai.agent.name", "bot", "gen_ai.usage.input_tokens", 100,
 				"langsmith.metadata.thread_id", "s", "langsmith.metadata.user_id", "u"),
 			span(2, 1, "call", "langsmith.span.kind", "LLM", "gen_ai.request.model", "m", "gen_ai.usage.input_tokens", 100,
 				"gen_ai.usage.output_tokens", 20, "gen_ai.usage.cache_read.input_tokens", 60),
@@ -154,6 +154,7 @@ func TestTypes(t *testing.T) {
 		{"", span(1, 0, "x", "gen_ai.operation.name", "embeddings", "langsmith.span.kind", "retriever"), events.Retrieval},
 		{"", span(1, 0, "x", "gen_ai.operation.name", "chat", "langsmith.span.kind", "prompt"), events.Custom},
 		{"", span(1, 0, "x", "gen_ai.operation.name", "invoke_swarm", "gen_ai.request.model", "m"), events.Subagent},
+		{"", span(1, 0, "x", "gen_ai.operation.name", "chain", "langsmith.span.kind", "chain", "gen_ai.request.model", "m"), events.Custom},
 		{"", span(1, 0, "x", "event_loop.cycle_id", "c"), events.Iteration},
 		{"ai", span(1, 0, "x", "ai.operationId", "ai.embed", "ai.model.id", "m"), events.Custom},
 		{"ai", span(1, 0, "x", "ai.operationId", "ai.embed.doEmbed"), events.Embedding},

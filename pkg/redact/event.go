@@ -130,7 +130,7 @@ func (r *Redactor) attrs(list *events.Attrs) (changed bool) {
 	for i := range as {
 		a := &as[i]
 		key, level := r.attrKey(a.Key)
-		if level == public && key == a.Key && r.isPlain(a.Value) {
+		if level == public && key == a.Key && r.isPlain(a) {
 			continue
 		}
 		masked := r.value(*a, level)
@@ -146,8 +146,10 @@ func (r *Redactor) attrs(list *events.Attrs) (changed bool) {
 }
 
 // isPlain is the quick test that most values pass.
-func (r *Redactor) isPlain(v events.Value) bool {
-	switch v.Type() {
+func (r *Redactor) isPlain(a *events.Attr) bool {
+	switch v := a.Value; v.Type() {
+	case events.IntType:
+		return v.Int() < 1e13 // Too short for a card.
 	case events.StringType:
 		return len(v.String()) <= r.maxChars && r.harmless(v.String())
 	case events.BytesType, events.JSONType:
@@ -158,6 +160,9 @@ func (r *Redactor) isPlain(v events.Value) bool {
 
 func (r *Redactor) value(a events.Attr, level secrecy) events.Attr {
 	typ := a.Value.Type()
+	if typ == events.IntType && a.Value.Int() >= 1e13 && r.isCard(a.Key, a.Value.String()) {
+		level = max(level, secret)
+	}
 	if typ == events.BoolType || level < secret && (typ == events.IntType || typ == events.FloatType) {
 		return a
 	}

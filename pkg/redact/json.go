@@ -83,6 +83,9 @@ func (w *walker) value(level secrecy, key string, depth int) bool {
 		if !w.number() {
 			return false
 		}
+		if w.r.isCard(key, w.text[from:w.at]) {
+			level = max(level, secret)
+		}
 	}
 	if level >= secret {
 		w.put(from, w.r.hide(level, w.text[from:w.at]))
@@ -97,6 +100,7 @@ func (w *walker) container(level secrecy, key string, depth int) bool {
 		return true
 	}
 	label := "" // The name in {"name": "DB_PASSWORD", "value": "..."}.
+	last := ""  // The item before, in an array.
 	for {
 		own := public
 		if closing == '}' {
@@ -107,11 +111,14 @@ func (w *walker) container(level secrecy, key string, depth int) bool {
 			if key == "value" || key == "Value" {
 				own = max(own, w.r.secrecyOf(strings.Trim(label, `" `)))
 			}
+		} else if w.peek(); !strings.HasPrefix(w.text[w.at:], `"-`) {
+			own = w.r.secrecyAfter(last)
 		}
 		from := w.at
 		if !w.value(max(level, own), key, depth+1) {
 			return false
 		}
+		last = w.text[from:w.at]
 		if (key == "name" || key == "key" || key == "Name" || key == "Key") && w.text[w.at-1] == '"' {
 			label = w.text[from:w.at]
 		}
@@ -190,7 +197,7 @@ const (
 // scanString reads a string and returns what is between its quotes.
 func (w *walker) scanString() (raw string, form stringForm) {
 	s, from := w.text, w.at+1
-	i, _ := cues.next(s, from, 0, secretCues|stringCue)
+	i := firstCue(s, from, secretCues|stringCue)
 	if byteAt(s, i) != '"' || i-from >= minBlob || len(w.r.patterns) > 0 {
 		form = suspect
 	}

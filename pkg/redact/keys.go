@@ -110,6 +110,25 @@ func (r *Redactor) secrecyOf(key string) secrecy {
 	return found
 }
 
+// secrecyAfter judges the item that follows this one in a JSON array: a command's words, or a header as a pair.
+func (r *Redactor) secrecyAfter(item string) secrecy {
+	if flag, ok := strings.CutPrefix(item, `"--`); ok {
+		return r.flagSecrecy(strings.TrimSuffix(flag, `"`))
+	}
+	if strings.EqualFold(item, `"authorization"`) || strings.EqualFold(item, `"x-api-key"`) {
+		return r.secrecyOf(item[1 : len(item)-1])
+	}
+	return public
+}
+
+// isCard reports whether a number is a card's. Its digits alone could be an id's, so its key has to agree.
+func (r *Redactor) isCard(key, number string) bool {
+	if len(number) < 14 || r.disabled || !strings.Contains(strings.ToLower(key), "card") || r.isNumericID(key, number) {
+		return false
+	}
+	return findCard(r, number, cardCueLen-1).to > 0
+}
+
 // shortSecrecy judges the words that are too common to count wherever they appear.
 func shortSecrecy(key string, name []byte) secrecy {
 	switch {

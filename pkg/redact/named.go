@@ -16,24 +16,33 @@ func findAssignment(r *Redactor, s string, at int) finding {
 	for nameEnd > 0 && strings.IndexByte(`"'\]`, s[nameEnd-1]) >= 0 {
 		nameEnd, quotedName = nameEnd-1, true
 	}
+	nameEnd = len(strings.TrimRight(s[:nameEnd], "*`")) // Markdown.
 	nameStart := (word | dot).back(s, nameEnd)
 	if nameEnd-nameStart == 3 && byteAt(s, nameStart-1) == ' ' && strings.EqualFold(s[nameStart:nameEnd], "key") {
 		nameStart = word.back(s, nameStart-1) // As in "API key".
 	}
 	name := s[nameStart:nameEnd]
 	level := r.secrecyOf(name)
+	if c := byteAt(s, nameStart-1); name == "sig" && (c == '&' || c == '?') { // Azure's signed URLs.
+		level = max(level, secret)
+	}
 	if level == public || byteAt(s, at+1) == s[at] { // == and :: assign nothing.
 		return finding{}
 	}
 	from := at + 1
 	if c := byteAt(s, from); c == '=' || c == '>' {
 		from++
+	} else if strings.HasPrefix(s[from:], "** ") {
+		from += len("**")
 	}
 	tight := s[at] == '=' && nameEnd == at
 	if !tight || from > at+1 {
 		from = blank.skip(s, from)
 	}
 	f, bare := value(s, from)
+	if rest := s[f.to:]; bare && s[at] == ':' && (strings.HasPrefix(rest, ` = "`) || strings.HasPrefix(rest, ` = '`)) { // That was its type.
+		f, bare = value(s, f.to+len(" = "))
+	}
 	if bare && hasSuffixFold(name, "cookie") && strings.Contains(s[f.from:f.to], "=") {
 		for strings.HasPrefix(s[f.to:], "; ") {
 			f.to = bareEnd(s, f.to+2)
@@ -58,8 +67,8 @@ func findFlag(r *Redactor, s string, at int) finding {
 	if byteAt(s, end) != ' ' || byteAt(s, end+1) == '-' {
 		return finding{}
 	}
-	level := r.secrecyOf(s[at:end])
-	if level == public || strings.HasSuffix(s[at:end], "-stdin") || strings.HasPrefix(s[at:end], "no-") {
+	level := r.flagSecrecy(s[at:end])
+	if level == public {
 		return finding{}
 	}
 	f, bare := value(s, end+1)
@@ -67,6 +76,59 @@ func findFlag(r *Redactor, s string, at int) finding {
 		return finding{}
 	}
 	return judged(s, f, level)
+}
+
+// flagSecrecy judges the word that follows --name.
+func (r *Redactor) flagSecrecy(name string) secrecy {
+	if !word.all(name) || strings.HasSuffix(name, "-stdin") || strings.HasPrefix(name, "no-") {
+		return public
+	}
+	return r.secrecyOf(name)
+}
+
+// findPasswordFlag handles -p, after the programs for which it is no port or path.
+func findPasswordFlag(_ *Redactor, s string, at int) finding {
+	const reach = 160
+	command := s[max(at-reach, 0):at]
+	command = command[strings.LastIndexAny(command, ";|&\n")+1:]
+	from := at + 1
+	switch spaced := byteAt(s, from) == ' '; {
+	case strings.HasSuffix(command, "sshpass -"), spaced && strings.Contains(command, " login "):
+		from = blank.skip(s, from)
+	case spaced, !strings.Contains(command, "mysql") && !strings.Contains(command, "mariadb"), strings.Contains(command, " run "):
+		return finding{}
+	}
+	f, _ := value(s, from)
+	return judged(s, f, secret)
+}
+
+// findSQLPassword handles PASSWORD 'value' and IDENTIFIED BY 'value'.
+func findSQLPassword(_ *Redactor, s string, at int) finding {
+	if !hasSuffixFold(s[:at], "password ") && !hasSuffixFold(s[:at], "identified by ") || byteAt(s, at+1) == ' ' || byteAt(s, at+1) == ',' {
+		return finding{}
+	}
+	f, _ := value(s, at)
+	if byteAt(s, f.to) != '\'' { // The quote closed a prompt.
+		return finding{}
+	}
+	return judged(s, f, secret)
+}
+
+// findElement handles <name>value</name>.
+func findElement(r *Redactor, s string, at int) finding {
+	start := (word | dot).back(s, at)
+	if byteAt(s, start-1) != '<' {
+		return finding{}
+	}
+	level := r.secrecyOf(s[start:at])
+	if level == public {
+		return finding{}
+	}
+	text, rest, _ := strings.Cut(s[at+1:], "<")
+	if !strings.HasPrefix(rest, "/"+s[start:at]) {
+		return finding{}
+	}
+	return judged(s, finding{from: at + 1, to: at + 1 + len(text)}, level)
 }
 
 // findUserFlag handles curl's -u user:password.

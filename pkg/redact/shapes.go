@@ -23,10 +23,10 @@ var providerKeys = func() (table [256][]providerKey) {
 		}
 	}
 	add(word, 12, "sk- sk_live_ sk_test_ rk_live_ rk_test_ xoxa- xoxb- xoxe- xoxp- xoxr- xoxs- xapp- github_pat_ glpat- whsec_ GOCSPX-")
-	add(word, 24, "xai- pplx- nvapi- tvly- lsv2_ pcsk_ dop_v1_ AIza")
+	add(word, 24, "xai- pplx- nvapi- tvly- lsv2_ pcsk_ dop_v1_ dckr_pat_ lin_api_ AIza")
 	add(word, 48, "pypi-")
 	add(alnum, 16, "ghp_ gho_ ghu_ ghs_ ghr_ gsk_")
-	add(alnum, 30, "hf_ npm_ r8_ sk_ shpat_")
+	add(alnum, 30, "hf_ npm_ r8_ sk_ shpat_ sbp_ ntn_ csk-")
 	add(upper|digit, 16, "AKIA ASIA")
 	add(word|dot, 24, "ya29. SG. hvs.")
 	add(alnum|base64Mark, 20, "hooks.slack.com/services/")
@@ -44,6 +44,15 @@ func prefixCue() []string {
 		}
 	}
 	return cue
+}
+
+func hasKeyPrefix(s string) bool {
+	for _, k := range providerKeys[s[len(s)-2]] {
+		if from := len(s) - len(k.prefix); from >= 0 && s[from] == k.prefix[0] && s[from:] == k.prefix {
+			return true
+		}
+	}
+	return false
 }
 
 func findProviderKey(_ *Redactor, s string, at int) finding {
@@ -190,9 +199,11 @@ func findEmail(_ *Redactor, s string, at int) finding {
 	return finding{from: from, to: to}
 }
 
+const cardCueLen = 12
+
 // findCard wants an issuer's prefix and length, a printed card's grouping and the Luhn check.
 func findCard(_ *Redactor, s string, at int) finding {
-	from := at - 11
+	from := at + 1 - cardCueLen
 	if !beginsWord(s, from) || byteAt(s, from-1) == '.' && digit.at(s, from-2) {
 		return finding{}
 	}

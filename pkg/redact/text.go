@@ -23,34 +23,48 @@ var (
 	cues      sieve
 	detectors [64]detector // By the bit that signals the cue.
 
-	secretCues uint64
-	dirtyCue   = cues.add("\x00" + byteRange(0x80, 0xff))
-	stringCue  = cues.add(byteRange(0, 0x1f) + `"\`)
+	secretCues, keyPrefixCue uint64
+
+	dirtyCue  = cues.add("\x00" + byteRange(0x80, 0xff))
+	stringCue = cues.add(byteRange(0, 0x1f) + `"\`)
 )
 
 func init() {
-	on := func(find detector, cue ...string) {
+	on := func(find detector, cue ...string) uint64 {
 		bit := cues.add(cue...)
 		detectors[bits.TrailingZeros64(bit)] = find
 		secretCues |= bit
+		return bit
 	}
 	on(findURLPassword, ":", "/", "/")
-	on(findAssignment, lowers+strings.ToUpper(lowers)+digits+"\"' \t]", ":=")
+	on(findAssignment, lowers+strings.ToUpper(lowers)+digits+"\"' \t]*`", ":=")
 	on(findFlag, "-", "-", lowers)
 	on(findUserFlag, " ", "-", "u", " ")
+	on(findPasswordFlag, " ", "-", "p")
+	on(findSQLPassword, "dDyY", " ", "'")
+	on(findElement, lowers+strings.ToUpper(lowers), ">")
 	on(findBearer, anyCase("rer ")...)
 	on(findEmail, "@")
 	on(findCard, "23456", digits, digits, digits, digits+" -", digits, digits, digits, digits, digits+" -", digits, digits)
 	on(findJWT, "e", "y", "J")
 	on(findPrivateKey, "-", "B", "E", "G")
-	on(findProviderKey, prefixCue()...)
+	keyPrefixCue = on(findProviderKey, prefixCue()...)
 	on(findProviderKey, "A", "KSI", "Iz", "Aa")
 }
 
 // harmless is the quick test that nearly every name passes.
 func (r *Redactor) harmless(s string) bool {
-	at, _ := cues.next(s, 0, 0, secretCues|dirtyCue)
-	return at == len(s) && len(s) < minBlob && len(r.patterns) == 0
+	return len(s) < minBlob && len(r.patterns) == 0 && firstCue(s, 0, secretCues|dirtyCue) == len(s)
+}
+
+// firstCue returns where the first wanted cue from i on ends, or the end of s.
+// The cue of keys' prefixes fits many a snake-case name, so it checks that one itself.
+func firstCue(s string, i int, wanted uint64) int {
+	for state := uint64(0); ; i++ {
+		if i, state = cues.next(s, i, state, wanted); i == len(s) || state&wanted != keyPrefixCue || hasKeyPrefix(s[:i+1]) {
+			return i
+		}
+	}
 }
 
 // mask hides the secrets in s, which lies inside so many strings that hold JSON.

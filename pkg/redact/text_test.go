@@ -33,6 +33,10 @@ var secrets = []string{
 	"GET /x?a=1&access_token=«abc»&b=2", "Server=h;Password=«pw»;Database=d",
 	`PASSWORD="«two words»" x`, `{'api_key': '«abc»', 'n': 1}`, `cut {\"secret\":\"«a\\\"b»\",`, `env["API_TOKEN"] = "«abc»"`,
 	"db:\n  password: «swordfish»\n  host: h", "API key: «abc123»", `credentials: «{"u": "a"}» next`, "token: «abcdef»",
+	"**Password:** «hunter2», **API key**: «abc123» and `secret`: «x1»", `api_key: str = "«abc»"`, "<user>a</user><password>«two words»</password>",
+	"mysql -u root -p«hunter2» db", "sshpass -p '«a b»' ssh -p 22 h", "docker login -u me -p «hunter2» r.example",
+	"CREATE USER a WITH PASSWORD '«pw»'; ALTER USER b IDENTIFIED BY '«pw»'", "https://a.blob.core.windows.net/c?sv=2024&sig=«aB3%2Bx%3D»&sp=r",
+	"«dckr_pat_" + random + "» «sbp_" + random + "» «csk-" + strings.ToLower(random) + "»",
 	"mail «jo.doe+x@mail.example.co.uk», «josé@example.com» or «li@163.com».",
 	"cards «4111111111111111», «4111 1111 1111 1111» 12/27, «5500-0000-0000-0004» and «378282246310005».",
 }
@@ -47,6 +51,8 @@ var ordinary = []string{
 	"http://localhost:8080/a@b http://[::1]:80/x https://user@example.com/x", "the bearer of bad news, bearer authentication",
 	`token = get_token() password = os.environ["X"] if token == other`, "TOKEN=$GITHUB_TOKEN PASSWORD=${DB} SECRET=$(cat f) PWD=/home/x",
 	"--- PASS: TestFoo", "Pass --token to log in, or --password-stdin now; docker run -u 1000:1000 x", "secret_name=db password_file=/run/x has_password=true",
+	"**Token:** the unit of text. **Token**: a word or part", "use <token> or <b>this</b>", "input('Enter password ')", "sig=SIGKILL",
+	"mysql -p db; mkdir -p a; find . -print; docker run --name mysql -p3306:3306 x",
 	"-----BEGIN CERTIFICATE-----", "안녕하세요 🙂 \\u0000",
 }
 
@@ -71,6 +77,23 @@ func TestSecretsInTextAreMaskedAndOrdinaryTextIsNot(t *testing.T) {
 		if got, want := inputs(r, `[`+string(events.Quote(text))+`]`), `[`+string(events.Quote(want))+`]`; got != want {
 			t.Errorf("in JSON\n got %s\nwant %s", got, want)
 		}
+	}
+}
+
+func TestNeighboursAndKeysGiveSecretsAway(t *testing.T) {
+	r := redact.Default()
+	for text, want := range map[string]string{
+		`["psql", "--password", "pw", "--token", "--host", "h"]`:         `["psql", "--password", "«»", "--token", "--host", "h"]`,
+		`[["Authorization","Basic dTpw"],["password","user"]]`:           `[["Authorization","«»"],["password","user"]]`,
+		`{"card":4111111111111111,"card_id":4111111111111111,"cards":2}`: `{"card":"«»","card_id":4111111111111111,"cards":2}`,
+	} {
+		if got := inputs(r, text); got != masked(want) {
+			t.Errorf("got %s\nwant %s", got, masked(want))
+		}
+	}
+	b := events.Body{Attrs: events.Attrs{events.Int("payment.card", int64(4111111111111111)), events.Int("order", int64(4111111111111111))}}
+	if r.Body(&b); b.Attrs[0].Value.String() != redact.Mask || b.Attrs[1].Value.Type() != events.IntType {
+		t.Errorf("got %v", b.Attrs)
 	}
 }
 
@@ -127,6 +150,7 @@ func TestRepeatedCuesTakeLinearTime(t *testing.T) {
 		"sk-", "eyJ-", "eyJ", "a@", "a.", "://", "://a:", "token:", "token=1,", "token=$(", "token=a(", "token:a.", "token={", `token="`, "--a", "--token-",
 		"4111 ", "-BEGIN ", "bearer ", " -u ", " -u [", " -u \"", "[", `\`, "***", " ", "key :", "tokens=[1,", "tokens:1/", "--token a(",
 		"://a:b@/", "://a:b@c,", "token=$A,", "token=1", "tokens=1.", "token:a,", "token: a,", "token={},", "token=true,", "cookie:a=b; ", "@a.", "@a-", "a.@",
+		"<token>", "a>", "*", "*:", "mysql -p", " login -p ", "password '", "password ',", `token: a = "`,
 	} {
 		text := strings.Repeat(unit, 400_000/len(unit))
 		t.Run(unit, func(t *testing.T) {

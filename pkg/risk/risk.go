@@ -118,6 +118,10 @@ func argument(args, name string) (string, bool) {
 // ApplyAndMask is Apply and then mask. If that hid an argument,
 // it takes a derived target again from what is left, so that the target gives no secret away.
 func (t *Table) ApplyAndMask(e *events.Event, mask func(*events.Event)) {
+	if !isRatable(e) {
+		mask(e)
+		return
+	}
 	arguments := e.Inputs
 	declared, _ := e.Attrs.Get(events.AttrTarget)
 	t.Apply(e)
@@ -134,8 +138,7 @@ func (t *Table) ApplyAndMask(e *events.Event, mask func(*events.Event)) {
 // Apply rates an event that starts a tool call or has its arguments, and leaves
 // any other alone. It appends to e.Attrs. Call it before the arguments are masked and cut.
 func (t *Table) Apply(e *events.Event) {
-	rule := e.Kind.Rule()
-	if e.Type != events.Tool && rule.Type != events.Tool || rule.Role == events.Annotates || rule.Role == events.Closes && e.Inputs == "" {
+	if !isRatable(e) {
 		return
 	}
 	derived, target := t.Derive(e.Name, e.Inputs)
@@ -160,4 +163,9 @@ func (t *Table) Apply(e *events.Event) {
 	if !targeted && target != "" {
 		e.Attrs = append(e.Attrs, events.String(events.AttrTarget, target))
 	}
+}
+
+func isRatable(e *events.Event) bool {
+	rule := e.Kind.Rule()
+	return (e.Type == events.Tool || rule.Type == events.Tool) && rule.Role != events.Annotates && (rule.Role != events.Closes || e.Inputs != "")
 }

@@ -83,10 +83,32 @@ func (l *lexer) take(word string) {
 	}
 }
 
+// byteSet does what strings.IndexAny does, without building its set for every word.
+type byteSet [256]bool
+
+var shellStops, sqlStops = setOf(" \t\r\n;&|()`<>'\"\\"), setOf(" \t\r\n;(),'/")
+
+func setOf(members string) *byteSet {
+	var set byteSet
+	for _, c := range []byte(members) {
+		set[c] = true
+	}
+	return &set
+}
+
+func (set *byteSet) index(s string) int {
+	for i := range len(s) {
+		if set[s[i]] {
+			return i
+		}
+	}
+	return -1
+}
+
 func (l *lexer) word() string {
 	var word strings.Builder
 	for l.rest != "" {
-		n := strings.IndexAny(l.rest, " \t\r\n;&|()`<>'\"\\")
+		n := shellStops.index(l.rest)
 		if n < 0 {
 			word.WriteString(l.rest)
 			l.rest = ""

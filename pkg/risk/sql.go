@@ -84,7 +84,7 @@ func sqlTokens(tokens []sqlToken, s string) ([]sqlToken, string) {
 		case c <= ' ' || c == ',':
 			s = s[1:]
 		default:
-			n := strings.IndexAny(s, " \t\r\n;(),'/")
+			n := sqlStops.index(s)
 			if n < 0 {
 				n = len(s)
 			}
