@@ -42,7 +42,11 @@ type Ready struct {
 	Aside   []Aside
 	Erased  []uint64 // Frames of erased sessions, which the log should no longer hold.
 	Events  int      // Folded in since the last Ready.
+	Looping int      // Iterations begun beyond LongLoop, in turns that may never close.
 }
+
+// LongLoop is the number of iterations past which a turn may be a runaway.
+const LongLoop = 64
 
 // Aside is a message that could not be decoded.
 type Aside struct {
@@ -80,6 +84,11 @@ func (a *Assembler) Step(m bus.Message) {
 		return
 	}
 	a.ready.Events += len(a.frame.Heads)
+	for i := range a.frame.Heads {
+		if h := &a.frame.Heads[i]; h.Iteration > LongLoop && h.Kind == events.IterationStarted {
+			a.ready.Looping++
+		}
+	}
 	for _, t := range a.touched {
 		a.schedule(t)
 	}

@@ -171,6 +171,17 @@ func TestCallsWithNoIDAndOneTimeCostLinearWork(t *testing.T) {
 	}
 }
 
+func TestALongLoopIsCountedWhileItRuns(t *testing.T) {
+	p := newPipeline(t, assembler.Config{})
+	for n := range 3 {
+		number := " iteration=" + strconv.Itoa(assembler.LongLoop+n)
+		p.asm.Step(p.log.Publish(parseEvent(t, p, "now iteration_started"+number), parseEvent(t, p, "now iteration_completed"+number))[0])
+	}
+	if ready := p.asm.Ready(); ready.Looping != 2 || len(ready.Results) > 0 {
+		t.Errorf("%+v", ready)
+	}
+}
+
 func TestAMessageThatDoesNotDecodeIsSetAside(t *testing.T) {
 	p, turns := newPipeline(t, assembler.Config{}), makeTurns(2, 0)
 	p.publish(turns[0].Events...)
