@@ -29,6 +29,12 @@ func (f form) settle(payload *events.JSON, size *int) {
 	}
 }
 
+func (n *node) settlePayloads() {
+	n.input.settle(&n.Inputs, &n.InputSize)
+	n.output.settle(&n.Outputs, &n.OutputSize)
+	n.input, n.output = asJSON, asJSON
+}
+
 // payloadPolicy knows ahead which payloads the capture policy keeps, so that the others are never copied.
 type payloadPolicy struct {
 	inputs, outputs [events.Custom + 1]bool

@@ -27,8 +27,10 @@ type node struct {
 	input, output form
 	streamed      []byte // The output so far, until the span ends.
 	unjudged      bool   // A tool call whose risk has yet to be derived.
+	masked        bool   // It was masked when it was judged.
 	lent          bool   // The sender may be judging it, so no one else may recycle it.
 
+	source                 *events.Source // Taken out of the event once it is queued, to be masked once for all that share it.
 	seq                    uint64
 	bytes                  int
 	lane                   *lane
@@ -96,6 +98,7 @@ func (q *queue) push(to *address, n *node, urgent bool) {
 		size = n.Size()
 	}
 	n.bytes = size + nodeBytes + cap(n.Attrs)*attrBytes
+	n.source, n.Source = n.Source, nil
 
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -170,7 +173,7 @@ func (q *queue) shed() {
 		}
 		q.remove(n)
 		q.Pending, q.Lost = q.Pending-1, q.Lost+1
-		q.noteLoss(n.lane, &n.Head)
+		q.noteLoss(n)
 		q.retire(n.lane)
 		if !n.lent {
 			n.recycle()
@@ -180,8 +183,9 @@ func (q *queue) shed() {
 
 // noteLoss counts an event against its trace, while such reports take under an eighth of the queue.
 // Past that, the assembler still sees that the trace has fewer spans than its root counted.
-func (q *queue) noteLoss(l *lane, h *events.Head) {
-	report := l.lost[h.Trace]
+func (q *queue) noteLoss(n *node) {
+	l := n.lane
+	report := l.lost[n.Trace]
 	if report == nil {
 		if q.lossBytes > q.limit/8 {
 			return
@@ -189,8 +193,8 @@ func (q *queue) noteLoss(l *lane, h *events.Head) {
 		if l.lost == nil {
 			l.lost = map[events.TraceID]*events.Event{}
 		}
-		report = &events.Event{Head: events.Head{Kind: events.Dropped, Time: h.Time, Trace: h.Trace, Source: h.Source}}
-		l.lost[h.Trace] = report
+		report = &events.Event{Head: events.Head{Kind: events.Dropped, Time: n.Time, Trace: n.Trace, Source: n.source}}
+		l.lost[n.Trace] = report
 		q.Bytes, q.lossBytes = q.Bytes+lossBytes, q.lossBytes+lossBytes+l.bytes()
 	}
 	report.Count++

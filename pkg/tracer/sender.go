@@ -62,10 +62,20 @@ func (s *sender) judgeCalls() {
 	clear(s.calls)
 }
 
+// judge rates a tool call and masks it, in one step, so that its target gives no masked argument away.
 func (s *sender) judge(n *node) {
-	n.input.settle(&n.Inputs, &n.InputSize)
-	n.input, n.unjudged = asJSON, false
-	s.Risk.Apply(&n.Event)
+	n.settlePayloads()
+	n.unjudged, n.masked = false, true
+	s.Risk.ApplyAndMask(&n.Event, func(e *events.Event) {
+		own := e.Attrs
+		s.mask(e)
+		e.Attrs = append(own[:0], e.Attrs...) // The node recycles its list, and a redactor's may be shared.
+	})
+}
+
+func (s *sender) mask(e *events.Event) {
+	s.Capture.Apply(e)
+	s.Redactor.Event(e)
 }
 
 func (s *sender) send(ctx context.Context, r *round) {
@@ -99,9 +109,13 @@ func (s *sender) prepare(b *batch) {
 		if n.unjudged {
 			s.judge(n)
 		}
-		n.input.settle(&n.Inputs, &n.InputSize)
-		n.output.settle(&n.Outputs, &n.OutputSize)
+		n.settlePayloads()
 		s.events = append(s.events, n.Event)
+		e := &s.events[len(s.events)-1]
+		if !n.masked {
+			s.mask(e)
+		}
+		e.Source = n.source
 	}
 	var plain, masked *events.Source
 	for i := range s.events {
@@ -109,9 +123,6 @@ func (s *sender) prepare(b *batch) {
 		if e.Source != plain {
 			plain, masked = e.Source, s.Redactor.Source(e.Source)
 		}
-		e.Source = nil // Masked once for all the events that share it.
-		s.Capture.Apply(e)
-		s.Redactor.Event(e)
 		e.Session, e.Source = b.to.session, masked
 	}
 }

@@ -62,7 +62,7 @@ type Gate struct {
 	// may overlap. To pause the turn rather than fail the call, return tracer.ErrInterrupted.
 	// If Approve is nil, every destructive call is denied.
 	Approve func(context.Context, Call) error
-	Risk    *risk.Table // Default risk.Default().
+	Risk    *risk.Table // Default risk.Default(). A span's target comes from the tracer's own table.
 }
 
 // ErrDenied is what Run's error wraps, beside the Gate's own, when the call was not made.
@@ -81,6 +81,10 @@ func Run[T any](ctx context.Context, gate *Gate, call Call, tool func(context.Co
 	}
 	if gate != nil { // The tracer's own rating comes too late to stop a call.
 		cmp.Or(gate.Risk, risk.Default()).Apply(&start)
+		// Deriving a target is left to the tracer, which knows what masking hides.
+		start.Attrs = slices.DeleteFunc(start.Attrs, func(a events.Attr) bool {
+			return a.Key == events.AttrTarget && a.Value.String() != call.Declared.Target
+		})
 	}
 	op := tracer.Op{Type: events.Tool, Name: call.Name, CallID: call.ID, Input: start.Inputs, Risk: start.Risk}
 	return tracer.Run(ctx, op, func(ctx context.Context) (none T, _ error) {

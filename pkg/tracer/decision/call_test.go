@@ -41,6 +41,21 @@ func TestDeclarationIsOnTheSpanInSummaryMode(t *testing.T) {
 	}
 }
 
+func TestADerivedTargetGivesNoMaskedArgumentAway(t *testing.T) {
+	r := tt.Start(t, tracer.Config{})
+	for _, gate := range []*decision.Gate{nil, {}} {
+		s := r.Turn(func(ctx context.Context) {
+			_, _ = decision.Run(ctx, gate, decision.Call{Name: "delete_record", Arguments: `{"secret_id":"hunter"}`}, runs)
+		}).Span("delete_record")
+		tt.Equal(t, "decision", s.Risk.String()+" "+tt.Attr(s, events.AttrTarget), "destructive ***REDACTED***")
+	}
+	for _, e := range testkit.Logged(t, r.Bus) {
+		if text := fmt.Sprintf("%+v", e); strings.Contains(text, "hunter") {
+			t.Errorf("the log has %s", text)
+		}
+	}
+}
+
 func TestGateDecidesWithTracingOnOrOff(t *testing.T) {
 	r := tt.Start(t, tracer.Config{})
 	answer := func(err error) *decision.Gate {
