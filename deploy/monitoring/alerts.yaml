@@ -17,6 +17,13 @@ groups:
           summary: "A turn of {{ $labels.gen_ai_agent_name }} ran more than 64 iterations."
           next: traces stats --since 1h
 
+      - alert: AgentLoopingNow
+        expr: sum by (job) (increase(spanloom_long_loop_iterations_total[5m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An agent has gone past 64 iterations in one turn, and may still be looping.
+          next: traces ps
+
       - alert: AgentErrorRateHigh
         expr: |
           sum by (job) (increase(spanloom_error_traces_total[10m])) / sum by (job) (increase(spanloom_traces_total[10m])) > 0.2

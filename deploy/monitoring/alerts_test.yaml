@@ -15,6 +15,7 @@ tests:
       - {series: 'spanloom_events_total{job="s"}', values: 0+1000x40}
       - {series: 'spanloom_events_untagged_total{job="s"}', values: 0+10x40}
       - {series: 'spanloom_events_lost_total{job="s"}', values: 7x40}
+      - {series: 'spanloom_long_loop_iterations_total{job="s"}', values: 7x40}
       - {series: 'spanloom_partition_lag_seconds{job="s"}', values: 1x40}
       - {series: 'spanloom_consumer_lag_seconds{job="s",consumer="c"}', values: 5x40}
       - {series: 'spanloom_consumer_gap{job="s",consumer="c"}', values: 0x40}
@@ -37,6 +38,7 @@ tests:
       - {series: 'spanloom_events_total{job="s"}', values: 0+1000x40}
       - {series: 'spanloom_events_untagged_total{job="s"}', values: 0+100x40}
       - {series: 'spanloom_events_lost_total{job="s"}', values: 0x30 5x10}
+      - {series: 'spanloom_long_loop_iterations_total{job="s"}', values: 0x30 1+9x10}
     alert_rule_test:
       - alertname: AgentRunawayLoop
         eval_time: 35m
@@ -55,6 +57,7 @@ tests:
         eval_time: 35m
         exp_samples:
           - {labels: '{alertname="AgentRunawayLoop"}', value: 2}
+          - {labels: '{alertname="AgentLoopingNow"}', value: 1}
           - {labels: '{alertname="AgentErrorRateHigh"}', value: 1}
           - {labels: '{alertname="AgentsDroppingEvents"}', value: 1}
           - {labels: '{alertname="AgentEventsUntagged"}', value: 1}

@@ -28,6 +28,8 @@ type Metrics struct {
 
 	// These also go into heartbeats.
 	events, untagged, lost, aside, turns, kept, errorTraces, broken atomic.Int64
+
+	looping atomic.Int64
 }
 
 // New returns metrics whose labels are masked by redactor.
@@ -45,6 +47,7 @@ func New(redactor *redact.Redactor) *Metrics {
 	total("spanloom_events_lost_total", "Events that agents reported dropping.", &m.lost)
 	total("spanloom_messages_set_aside_total", "Messages of the log that did not decode.", &m.aside)
 	total("spanloom_error_traces_total", "Turns with a failed span, or whose agent died.", &m.errorTraces)
+	total("spanloom_long_loop_iterations_total", "Iterations beyond an agent's 64th in a turn, counted as they begin.", &m.looping)
 	m.traces = counter(with, "spanloom_traces_total", "Turns closed for the first time, by verdict.", "kept", "reason")
 	m.revisions = counter(with, "spanloom_revisions_total", "Results for turns that had closed before, by verdict.", "kept", "reason")
 	m.breaks = counter(with, "spanloom_log_breaks_total", "Times that a partition found the log rewound, or trimmed past it.", "kind")
@@ -71,6 +74,7 @@ func (m *Metrics) Handler() http.Handler {
 // Committed counts what a partition has committed.
 func (m *Metrics) Committed(ready *assembler.Ready) {
 	m.events.Add(int64(ready.Events))
+	m.looping.Add(int64(ready.Looping))
 	m.aside.Add(int64(len(ready.Aside)))
 	for i := range ready.Results {
 		r := &ready.Results[i]

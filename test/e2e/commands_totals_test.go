@@ -106,9 +106,11 @@ func (c *handCount) checkMetrics(t *testing.T, s *rig.Service) {
 	turns := len(c.lines)
 	kept, err := s.Summaries("kept=true")
 	testkit.Must(t, err)
-	s.Post(`{"session":"open","kind":"on_start"}`)
+	s.Post(`{"session":"open","kind":"on_start"}`,
+		`{"session":"open","kind":"iteration_started","iteration":64}`, `{"session":"open","kind":"iteration_started","iteration":65}`)
 	want := map[string]int{
-		`spanloom_events_total`:                                 c.events + 1,
+		`spanloom_events_total`:                                 c.events + 3,
+		`spanloom_long_loop_iterations_total`:                   1,
 		`spanloom_open_traces`:                                  1,
 		`spanloom_traces_total\{kept="true".*`:                  len(kept),
 		`spanloom_traces_total\{kept="false".*`:                 turns - len(kept),
