@@ -118,7 +118,7 @@ func (g *Gateway) frame(frames []bus.Frame, list []events.Event) []bus.Frame {
 		}
 	}
 	frames = slices.Grow(frames, len(order))
-	var shared resource
+	var shared sender
 	for _, l := range order {
 		key, run := l.key, lanes[l]
 		if g.erased(run) {
@@ -164,10 +164,13 @@ func shareSession(spans []events.Event) {
 	}
 }
 
-// resource is the OTLP resource seen last. Many spans share one, and it is masked once for them all.
-type resource struct{ raw, masked events.Attrs }
+// sender is the OTLP resource and source seen last. Many spans share them, and they are masked once for all.
+type sender struct {
+	resource, maskedResource events.Attrs
+	source, maskedSource     *events.Source
+}
 
-func (g *Gateway) prepare(e *events.Event, last *resource) {
+func (g *Gateway) prepare(e *events.Event, last *sender) {
 	if e.Time == 0 {
 		e.Time, e.Marks = g.now(), e.Marks|events.Stamped
 	}
@@ -179,19 +182,23 @@ func (g *Gateway) prepare(e *events.Event, last *resource) {
 	}
 }
 
-func (g *Gateway) mask(e *events.Event, last *resource) {
+func (g *Gateway) mask(e *events.Event, last *sender) {
 	if e.OTel == nil || len(e.OTel.Resource) == 0 {
 		g.config.Redactor.Event(e)
 		return
 	}
-	if raw := e.OTel.Resource; len(raw) != len(last.raw) || &raw[0] != &last.raw[0] {
+	if raw := e.OTel.Resource; len(raw) != len(last.resource) || &raw[0] != &last.resource[0] {
 		body := events.Body{Attrs: raw}
 		g.config.Redactor.Body(&body)
-		*last = resource{raw, body.Attrs}
+		last.resource, last.maskedResource = raw, body.Attrs
 	}
-	e.OTel.Resource = nil
-	if g.config.Redactor.Event(e); e.OTel != nil {
-		e.OTel.Resource = last.masked
+	if e.Source != last.source {
+		last.source, last.maskedSource = e.Source, g.config.Redactor.Source(e.Source)
+	}
+	e.OTel.Resource, e.Source = nil, nil
+	g.config.Redactor.Event(e)
+	if e.Source = last.maskedSource; e.OTel != nil {
+		e.OTel.Resource = last.maskedResource
 	}
 }
 

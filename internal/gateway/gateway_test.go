@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	collector "go.opentelemetry.io/proto/otlp/collector/trace/v1"
+	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
@@ -209,6 +210,22 @@ func TestTextSentAsBytesIsMasked(t *testing.T) {
 	for _, text := range []string{string(e.Inputs), alone.String(), listed.String()} {
 		if !strings.Contains(text, redact.Mask) {
 			t.Errorf("the log has %s", text)
+		}
+	}
+}
+
+func TestSpansOfOneResourceKeepTheirOwnMaskedUsers(t *testing.T) {
+	b := testkit.StartNATS(t).Bus()
+	users, request := []string{"a@example.com", "a@example.com", "b@example.com"}, []*tracepb.Span{}
+	for i, user := range users {
+		request = append(request, otlptest.NewSpan(byte(i+1), 0, "a", "user.id", user))
+	}
+	body, _ := proto.Marshal(otlptest.NewRequest(otlptest.Attrs("service.name", "token=abc"), "", request...))
+	post(handler(New(Config{Bus: b})), "/v1/traces", bytes.NewReader(body), "Content-Type", otlpwire.ContentType)
+	logged := testkit.Logged(t, b)
+	for i, user := range users {
+		if s := logged[i].Source; s.User != redact.Default().Identity(user) || s.Service != "token="+redact.Mask {
+			t.Errorf("span %d is from %+v", i, s)
 		}
 	}
 }
