@@ -134,7 +134,10 @@ func (r *Redactor) attrs(list *events.Attrs) (changed bool) {
 			continue
 		}
 		masked := r.value(*a, level)
-		if masked.Key = key; masked != *a {
+		if masked.Key = key; key != a.Key {
+			masked = r.value(masked, r.secrecyOf(key)) // As the next stage will judge it.
+		}
+		if masked != *a {
 			if !changed {
 				as, changed = slices.Clone(as), true
 			}
