@@ -23,8 +23,9 @@ import (
 )
 
 const (
-	startTime    = time.Minute // Long enough for an election.
-	streamsEvery = 3 * time.Second
+	startTime     = time.Minute // Long enough for an election.
+	streamsEvery  = 3 * time.Second
+	settingsEvery = time.Minute
 )
 
 // Config sets up an instance.
@@ -93,7 +94,16 @@ func (in *Instance) SetSampler(s *sampling.Sampler) { in.sampler.Store(s) }
 func (in *Instance) Sampler() *sampling.Sampler { return in.sampler.Load() }
 
 // Release asks this instance's partitions to stop needing what lies before the floors.
-func (in *Instance) Release(floors Floors) { in.floors.Store(&floors) }
+func (in *Instance) Release(floors Floors) {
+	if in.floors.Store(&floors); floors == (Floors{}) {
+		return
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, o := range in.owners {
+		signal(o.box.wake)
+	}
+}
 
 // Run takes part in the fleet until ctx ends, and then hands its partitions over.
 func (in *Instance) Run(ctx context.Context) error {
@@ -108,11 +118,14 @@ func (in *Instance) Run(ctx context.Context) error {
 
 	beats := time.NewTicker(beatEvery)
 	defer beats.Stop()
-	joined, tick := false, false
+	joined, tick, every := false, false, beatEvery
 	for ctx.Err() == nil {
 		if in.beat(ctx, false) == nil {
 			if tick {
-				in.agePeers()
+				if next := in.agePeers(); next != every {
+					every = next
+					beats.Reset(every)
+				}
 			}
 			if joined = joined || in.join(ctx) == nil; joined && in.rebalance(ctx, &running) {
 				signal(in.changed)
@@ -136,12 +149,16 @@ func (in *Instance) Run(ctx context.Context) error {
 func (in *Instance) keepStreams(ctx context.Context) {
 	b, layout := in.config.Bus, in.layout
 	backoff := retry.Backoff{Max: streamsEvery, Log: in.config.Log, What: "checking the streams"}
-	for {
+	for checked := time.Now(); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(streamsEvery):
 		}
+		if whole, err := b.Whole(ctx); err != nil || whole && time.Since(checked) < settingsEvery {
+			continue
+		}
+		checked = time.Now()
 		_ = backoff.Do(ctx, func() error {
 			if has, err := b.Layout(ctx); err == nil {
 				layout.Replicas, layout.LogBytes = has.Replicas, has.LogBytes // An operator may change these.

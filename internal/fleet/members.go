@@ -117,7 +117,8 @@ func (in *Instance) hear(heartbeat []byte) {
 	}
 }
 
-func (in *Instance) agePeers() {
+// agePeers returns the time until the next heartbeat.
+func (in *Instance) agePeers() time.Duration {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	for id, p := range in.peers {
@@ -126,4 +127,8 @@ func (in *Instance) agePeers() {
 			delete(in.peers, id)
 		}
 	}
+	if len(in.peers) == 0 { // A newcomer is answered at once all the same.
+		return 2 * beatEvery
+	}
+	return beatEvery
 }

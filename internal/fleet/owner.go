@@ -17,7 +17,7 @@ import (
 const (
 	// A record costs the same for one result as for a hundred, so a busy partition commits this often.
 	commitEvery = 100 * time.Millisecond
-	parkedTick  = time.Second
+	parkedTick  = 10 * time.Second
 	// More results than this are committed without waiting for the tick.
 	commitResults = 1024
 	parallelReads = 4

@@ -57,7 +57,8 @@ func Start(cfg Config) (*Server, error) {
 	s := &Server{config: cfg, alarm: make(chan struct{}, 1), key: rand.Text()}
 	s.options = server.Options{
 		ServerName: "spanloom", Host: host, Port: cmp.Or(port, server.RANDOM_PORT), TLSConfig: cfg.TLS, NoSigs: true,
-		JetStream: true, StoreDir: cfg.Dir, SyncInterval: time.Second, SyncAlways: cfg.SyncAlways,
+		NoSublistCache: true, // Every reply subject is new, so the cache only churns.
+		JetStream:      true, StoreDir: cfg.Dir, SyncInterval: time.Second, SyncAlways: cfg.SyncAlways,
 		// The streams have their own caps. The server's would follow the free disk, and refuse a restart when that has shrunk.
 		JetStreamMaxStore: math.MaxInt64 / 2, JetStreamMaxMemory: 64 << 20,
 	}

@@ -20,7 +20,10 @@ import (
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
-const checkEvery = time.Second
+const (
+	checkEvery = time.Second
+	idleEvery  = 4 * time.Second // While neither stream grows, and nothing is due.
+)
 
 // Trimming starts at the high mark of a cap and goes down to the low one. What
 // lies above is room for the events that arrive while the owners let go.
@@ -47,58 +50,68 @@ type Trimmer struct {
 // Run trims until ctx ends.
 func (t *Trimmer) Run(ctx context.Context) {
 	backoff := retry.Backoff{Max: checkEvery, Log: t.Log, What: "retention"}
-	for backoff.Do(ctx, func() error { return t.trim(ctx) }) == nil {
+	var last, now survey
+	for backoff.Do(ctx, func() (err error) { now, err = t.trim(ctx); return err }) == nil {
+		pause := checkEvery
+		if now == last && now.events.goal+now.traces.goal == 0 {
+			pause = idleEvery
+		}
+		last = now
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(checkEvery):
+		case <-time.After(pause):
 		}
 	}
 }
 
-func (t *Trimmer) trim(ctx context.Context) (err error) {
-	var goal fleet.Floors
+type survey struct{ events, traces extent }
+
+// extent is where a stream begins and ends, and where it should begin if it is over a limit.
+type extent struct{ first, last, goal uint64 }
+
+func (t *Trimmer) trim(ctx context.Context) (s survey, err error) {
 	log, traces := t.Bus.Events(), t.Bus.Traces()
-	logFirst, err := plan(ctx, log, t.Events, &goal.Events)
-	if err != nil {
-		return err
+	if s.events, err = plan(ctx, log, t.Events); err != nil {
+		return s, err
 	}
-	tracesFirst, err := plan(ctx, traces, t.Traces, &goal.Traces)
-	if err != nil {
-		return err
+	if s.traces, err = plan(ctx, traces, t.Traces); err != nil {
+		return s, err
 	}
+	goal := fleet.Floors{Events: s.events.goal, Traces: s.traces.goal}
 	if t.Release(goal); goal == (fleet.Floors{}) {
-		return nil
+		return s, nil
 	}
 	floors, err := t.floors(ctx)
 	if err != nil {
-		return err
+		return s, err
 	}
-	return errors.Join(t.purge(ctx, log, logFirst, min(goal.Events, floors.Events)), t.purge(ctx, traces, tracesFirst, min(goal.Traces, floors.Traces)))
+	return s, errors.Join(
+		t.purge(ctx, log, s.events.first, min(goal.Events, floors.Events)),
+		t.purge(ctx, traces, s.traces.first, min(goal.Traces, floors.Traces)))
 }
 
-// plan sets goal to where the stream should begin if it is over a limit, and returns where it does begin.
-func plan(ctx context.Context, stream bus.Stream, limits Limits, goal *uint64) (first uint64, err error) {
+func plan(ctx context.Context, stream bus.Stream, limits Limits) (extent, error) {
 	info, err := stream.Info(ctx)
 	if err != nil || info.State.Msgs == 0 {
-		return 0, err
+		return extent{}, err
 	}
 	state := &info.State
 	if info.Config.MaxBytes > 0 { // Less a frame, or a small log could refuse a large one and never be trimmed.
 		limits.Bytes = max(info.Config.MaxBytes-events.MaxFrameBytes, 1)
 	}
-	*goal = max(overCap(state, state.Bytes, limits.Bytes), overCap(state, state.NumSubjects, int64(limits.Subjects)))
+	goal := max(overCap(state, state.Bytes, limits.Bytes), overCap(state, state.NumSubjects, int64(limits.Subjects)))
 	// The slack makes it a trim every so often, rather than one for each message that comes of age.
 	if limits.Age > 0 && info.TimeStamp.Sub(state.FirstTime) > limits.Age+limits.Age/20 {
 		young, err := stream.Since(ctx, events.At(info.TimeStamp.Add(-limits.Age)))
 		if errors.Is(err, bus.ErrNoMessage) {
 			young.Seq = state.LastSeq + 1
 		} else if err != nil {
-			return 0, err
+			return extent{}, err
 		}
-		*goal = max(*goal, young.Seq)
+		goal = max(goal, young.Seq)
 	}
-	return state.FirstSeq, nil
+	return extent{state.FirstSeq, state.LastSeq, goal}, nil
 }
 
 // overCap estimates the first message to keep, as if all were alike. The next round corrects it.

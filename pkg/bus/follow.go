@@ -15,8 +15,11 @@ import (
 const (
 	probeEvery   = 200 * time.Millisecond
 	probeTimeout = time.Second
-	stallProbes  = 6 // A consumer that owes a message for this many probes is taken for dead.
-	pullBytes    = 8 << 20
+	// Probes are most of what an idle assembler does, so they slow down once the
+	// stream has been still for so many. Its time moves in steps of at most 500 ms.
+	stillProbes, stillEvery = 15, 450 * time.Millisecond
+	stallProbes             = 6 // A consumer that owes a message for this many probes is taken for dead.
+	pullBytes               = 8 << 20
 	// A replica may be ahead of the leader for a moment, and one that has just woken may think it leads.
 	replicaDoubt = 2 * time.Second
 	// A filtered reader passes over others' messages all the time. It checks for a gap only after so many.
@@ -134,9 +137,12 @@ func (s Stream) Follow(ctx context.Context, after Position, r Reader) error {
 	}
 	defer run.Stop()
 
-	probes := time.NewTicker(probeEvery)
+	probes := time.NewTimer(probeEvery)
 	defer probes.Stop()
 	for {
+		if probes.Reset(probeEvery); f.still >= stillProbes {
+			probes.Reset(stillEvery)
+		}
 		if err := f.probe(ctx); err != nil {
 			stop(err)
 		}
@@ -206,6 +212,7 @@ type follower struct {
 
 	probed  uint64 // delivered, at the last probe.
 	stalled int
+	still   int // Probes in a row that found the reader at the stream's end.
 	// What the last probe that found nothing owed took for the stream's end, and the time.
 	end   Position
 	endAt events.Time
@@ -238,7 +245,7 @@ func (f *follower) probe(ctx context.Context) error {
 	at, delivered := f.at, f.delivered
 	f.mu.Unlock()
 	if delivered != f.probed {
-		f.probed, f.stalled = delivered, 0
+		f.probed, f.stalled, f.still = delivered, 0, 0
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
@@ -249,6 +256,9 @@ func (f *follower) probe(ctx context.Context) error {
 	}
 	if f.bus.Conn.Stats().Reconnects != f.reconnects || info.State.LastSeq < at.Seq {
 		return errors.New("the connection or the stream changed")
+	}
+	if f.still++; info.State.LastSeq != at.Seq {
+		f.still = 0
 	}
 	owed, err := f.owed(ctx, at.Seq, info.State.LastSeq)
 	if err != nil {

@@ -87,6 +87,16 @@ func (b *Bus) ensure(ctx context.Context, want *jetstream.StreamConfig) error {
 	return fits(&info.Config, want)
 }
 
+// Whole reports whether all of the pipeline's streams exist. It takes one request.
+func (b *Bus) Whole(ctx context.Context) (bool, error) {
+	missing := b.streams(Layout{})
+	names := b.JS.StreamNames(ctx, jetstream.WithStreamListSubject(b.Subject(">")))
+	for name := range names.Name() {
+		missing = slices.DeleteFunc(missing, func(c jetstream.StreamConfig) bool { return c.Name == name })
+	}
+	return len(missing) == 0, names.Err()
+}
+
 // Layout returns what the log was made with.
 func (b *Bus) Layout(ctx context.Context) (Layout, error) {
 	info, err := b.Events().Info(ctx)
