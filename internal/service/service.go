@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -27,15 +26,6 @@ import (
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sinks"
-)
-
-// Shares of the memory budget. The rest is for the embedded server, the store, and garbage.
-const (
-	openTraceShare = 0.4
-	requestShare   = 0.2
-	inboxShare     = 0.03
-	// The collector's limit is soft and leaves out what Go does not manage, so it stands below the budget.
-	heapShare = 0.85
 )
 
 type service struct {
@@ -60,9 +50,7 @@ type service struct {
 }
 
 func (s *service) run(stopping context.Context) error {
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(int64(s.share(heapShare)))
-	}
+	s.limitMemory()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
@@ -117,8 +105,6 @@ func (s *service) run(stopping context.Context) error {
 		}
 	}
 }
-
-func (s *service) share(part float64) int { return int(part * float64(s.config.Limits.Memory)) }
 
 // join sets up this process's part of the fleet.
 func (s *service) join(ctx context.Context) (err error) {

@@ -1,0 +1,41 @@
+package service
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+)
+
+// Shares of the memory budget. The rest is for the embedded server, the store, and garbage.
+const (
+	openTraceShare = 0.4
+	requestShare   = 0.2
+	inboxShare     = 0.03
+	// The collector's limit is soft and leaves out what Go does not manage, so it stands below the budget.
+	heapShare = 0.85
+	// Garbage gathers up to this between collections.
+	garbageShare = 0.1
+)
+
+func (s *service) share(part float64) int { return int(part * float64(s.config.Limits.Memory)) }
+
+// limitMemory fits Go's collector to the budget, unless the environment has set it.
+func (s *service) limitMemory() {
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(int64(s.share(heapShare)))
+	}
+	if os.Getenv("GOGC") == "" {
+		paceCollector(uint64(s.share(garbageShare)))
+	}
+}
+
+// paceCollector allows about the same amount of garbage whatever the heap's size. Go's default, as much as is live,
+// collects a small heap too often, and doubles a large one, which is mostly frames and costs little to mark.
+func paceCollector(garbage uint64) {
+	const least, most = 25, 400 // Per cent.
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	debug.SetGCPercent(int(min(max(100*garbage/max(live[0].Value.Uint64(), 1), least), most)))
+	runtime.AddCleanup(new([32]byte), paceCollector, garbage) // So, again after the next collection.
+}
