@@ -56,8 +56,8 @@ type command struct {
 	WhatIf  string `group:"Rebuilding" placeholder:"FILE" help:"Print what the sampling rules of this config would keep, against today's."`
 
 	Config      string           `group:"The assembler's settings" placeholder:"FILE" help:"Its config, for masking, timeouts, sampling rules, exporters and prices."`
-	SampleRate  *float64         `group:"The assembler's settings" placeholder:"R" help:"Share of healthy traces whose spans are kept, 0 to 1 (default 1)."`
-	IdleTimeout *config.Duration `group:"The assembler's settings" placeholder:"D" help:"Silence after which a turn is abandoned (default 5m)."`
+	SampleRate  *float64         `group:"The assembler's settings" placeholder:"R" help:"Share of healthy traces whose spans are kept, 0 to 1 (default 1; with --tree, the assembler's)."`
+	IdleTimeout *config.Duration `group:"The assembler's settings" placeholder:"D" help:"Silence after which a turn is abandoned (default 5m; with --tree, the assembler's)."`
 
 	Output render.Flags     `embed:""`
 	Bus    program.BusFlags `embed:""`
@@ -136,6 +136,11 @@ func (r *run) prepare() (err error) {
 	if r.settings, err = config.Load(r.Config); err != nil {
 		return err
 	}
+	return r.applySettings()
+}
+
+// applySettings lays the flags over the settings, and makes their parts.
+func (r *run) applySettings() (err error) {
 	s := r.settings
 	s.Sampling.Rate, s.Timeouts.Idle = *cmp.Or(r.SampleRate, &s.Sampling.Rate), *cmp.Or(r.IdleTimeout, &s.Timeouts.Idle)
 	// The keys of other exporters need not be at hand.
@@ -155,6 +160,11 @@ func (r *run) prepare() (err error) {
 func (r *run) withLog(ctx context.Context, b *bus.Bus) error {
 	if _, err := b.Tombstones(ctx); err != nil {
 		return err
+	}
+	if r.Tree && r.Config == "" {
+		if err := cmp.Or(r.settings.Adopt(ctx, b), r.applySettings()); err != nil {
+			return err
+		}
 	}
 	switch r.parts.Assembler.Erased = b.Erased; {
 	case r.To != "":

@@ -59,6 +59,7 @@ func (s *service) setUpStreams(ctx context.Context) (misfit error) {
 			misfit, err = err, nil
 		} else if err == nil { // Before anything is served.
 			_, err = s.bus.Tombstones(ctx)
+			err = cmp.Or(err, s.config.Announce(ctx, s.bus))
 		}
 		return err
 	})

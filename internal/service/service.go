@@ -96,7 +96,7 @@ func (s *service) run(stopping context.Context) error {
 	for {
 		select {
 		case <-hangups:
-			s.reload()
+			s.reload(stopping)
 		case err := <-failed:
 			return err
 		case <-stopping.Done():
@@ -158,12 +158,16 @@ func (s *service) trimmer() *retention.Trimmer {
 }
 
 // reload changes only the sampling rules. Open traces stay open, and are judged by the new ones.
-func (s *service) reload() {
+func (s *service) reload(ctx context.Context) {
 	cfg, parts, err := s.flags.settings()
 	if err != nil {
 		s.log.Error("refused the config file; the old rules stay", "error", err)
 		return
 	}
 	s.instance.SetSampler(parts.Assembler.Sampler)
+	cfg.Timeouts = s.config.Timeouts
+	if err := cfg.Announce(ctx, s.bus); err != nil {
+		s.log.Warn("replay will go by the old sampling rules", "error", err)
+	}
 	s.log.Info("reloaded the sampling rules", "sample_rate", cfg.Sampling.Rate, "rules", len(cfg.Sampling.Keep))
 }

@@ -160,6 +160,23 @@ func TestAnAgentThatDiesLeavesTheSpanThatWasRunning(t *testing.T) {
 	}
 }
 
+func TestAReplayAgreesWithTheServiceWithoutBeingToldItsSettings(t *testing.T) {
+	t.Parallel()
+	s := rig.Start(t, "--sample-rate", "0", "--idle-timeout", "1s")
+	s.Post(healthyTurn("s", "healthy", "x")...)
+	s.Post(healthyTurn("s", "dead", "x")[:2]...)
+	want := []trace.Trace{s.Await("healthy", nil), s.Await("dead", nil)}
+	testkit.Eventually(t, func() error {
+		got := decodeLines[trace.Trace](t, s.Replay("s", "--tree", "--json").OK(t))
+		for i := range want {
+			if got[i].Status != want[i].Status || got[i].Verdict != want[i].Verdict || len(got[i].Spans) != 2 {
+				return fmt.Errorf("replay gives %+v, and the store %+v", got[i].Summary, want[i].Summary)
+			}
+		}
+		return nil
+	})
+}
+
 func TestOneService(t *testing.T) {
 	t.Parallel()
 	s := rig.Start(t, "--config", quickGrace(t))
