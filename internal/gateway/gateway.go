@@ -122,7 +122,10 @@ func (g *Gateway) frame(frames []bus.Frame, list []events.Event) []bus.Frame {
 	for _, l := range order {
 		key, run := l.key, lanes[l]
 		if g.erased(run) {
-			continue
+			if l.trace.IsZero() || key != "" {
+				continue
+			}
+			hollow(run)
 		}
 		if l.trace.IsZero() {
 			key = bus.Key(l.session)
@@ -135,6 +138,15 @@ func (g *Gateway) frame(frames []bus.Frame, list []events.Event) []bus.Frame {
 		frames = append(frames, bus.Frames(key, run)...)
 	}
 	return frames
+}
+
+// hollow leaves of spans only their session and their places in the tree. Their children
+// may be in the log already, without a session, and only these tell the assembler to erase them.
+func hollow(spans []events.Event) {
+	source := &events.Source{Origin: events.OTLP}
+	for i, s := range spans {
+		spans[i] = events.Event{Session: s.Session, Head: events.Head{Kind: s.Kind, Time: s.Time, Trace: s.Trace, Span: s.Span, Parent: s.Parent, Source: source}}
+	}
 }
 
 // erased reports whether any of the events names a session that was erased.

@@ -136,6 +136,7 @@ func (s *service) join(ctx context.Context) (err error) {
 
 func (s *service) newEraser() *erase.Eraser {
 	cfg := erase.Config{Bus: s.bus, Instance: s.instance, Redactor: s.parts.Assembler.Redactor, Log: s.log}
+	cfg.StoreIsServer = isServer(s.config.Store)
 	for _, e := range s.config.Exporters {
 		cfg.Exporters = append(cfg.Exporters, e.Name)
 	}

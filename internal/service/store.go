@@ -37,6 +37,10 @@ type openStore struct {
 	api         http.Handler
 }
 
+func isServer(url string) bool {
+	return (strings.HasPrefix(url, "postgres") || strings.HasPrefix(url, "mongodb")) && strings.Contains(url, "://")
+}
+
 // startStore fails for a store on this machine that does not open. For a
 // database elsewhere it goes on trying, since events must be accepted meanwhile.
 func (s *service) startStore(ctx context.Context) error {
@@ -45,7 +49,7 @@ func (s *service) startStore(ctx context.Context) error {
 		s.store.Store(&openStore{api: s.api(nil)})
 		return nil
 	}
-	if !strings.HasPrefix(url, "postgres") && !strings.HasPrefix(url, "mongodb") || !strings.Contains(url, "://") {
+	if !isServer(url) {
 		return s.attachStore(ctx)
 	}
 	// One try is waited for, so that a mistake in the URL stops the start.

@@ -136,6 +136,7 @@ func TestErasureLeavesNoByteAndTouchesNoOtherSession(t *testing.T) {
 
 	// Late events, through the gateway and past it, and then a store that is made anew.
 	s.Post(lateError("gone", "closed")...)
+	postOTLP(t, s, "late otlp", "gone", erasureCanary)
 	late := events.Event{Session: "gone", Head: events.Head{Kind: events.ExecutionError, Trace: events.ParseTraceID("open"), Name: erasureCanary}}
 	testkit.Must(t, s.Bus().Publish(t.Context(), bus.Frames("gone", []events.Event{late})))
 	awaitNoHolders(t, s.Data)
