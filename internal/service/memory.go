@@ -15,7 +15,7 @@ const (
 	// The collector's limit is soft and leaves out what Go does not manage, so it stands below the budget.
 	heapShare = 0.85
 	// Garbage gathers up to this between collections.
-	garbageShare = 0.1
+	garbageShare = 0.08
 )
 
 func (s *service) share(part float64) int { return int(part * float64(s.config.Limits.Memory)) }
@@ -33,7 +33,7 @@ func (s *service) limitMemory() {
 // paceCollector allows about the same amount of garbage whatever the heap's size. Go's default, as much as is live,
 // collects a small heap too often, and doubles a large one, which is mostly frames and costs little to mark.
 func paceCollector(garbage uint64) {
-	const least, most = 25, 400 // Per cent.
+	const least, most = 10, 400 // Per cent.
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
 	debug.SetGCPercent(int(min(max(100*garbage/max(live[0].Value.Uint64(), 1), least), most)))

@@ -53,7 +53,7 @@ func List(ctx context.Context, b *bus.Bus) ([]Info, error) {
 			}
 			info := Info{
 				Name: feed.Name, Of: of, Pending: feed.NumPending + uint64(feed.NumAckPending),
-				Attached: feed.NumWaiting > 0 || feed.NumAckPending > 0, Gap: note.all(),
+				Attached: feed.NumWaiting > 0 || feed.NumAckPending > 0 || justAcknowledged(feed), Gap: note.all(),
 			}
 			if oldest.Seq > 0 {
 				info.Lag = max(feed.TimeStamp.Sub(oldest.Time.Time()), 0)
@@ -107,6 +107,11 @@ func durables(ctx context.Context, b *bus.Bus, s bus.Stream) (feeds []*jetstream
 		}
 	}
 	return feeds, list.Err()
+}
+
+// justAcknowledged is true while a feed pauses between batches.
+func justAcknowledged(feed *jetstream.ConsumerInfo) bool {
+	return feed.AckFloor.Last != nil && feed.TimeStamp.Sub(*feed.AckFloor.Last) < time.Second
 }
 
 func filterOf(feed *jetstream.ConsumerInfo) string { return cmp.Or(feed.Config.FilterSubject, ">") }

@@ -3,6 +3,7 @@ package e2e_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -109,7 +110,7 @@ func TestKillsUnderLoadLoseNoErrorTraceAndCountNoTurnTwice(t *testing.T) {
 	testkit.Eventually(t, func() error {
 		all, err := s.Summaries("")
 		if err != nil || len(all) != turns {
-			return fmt.Errorf("%d summaries for %d turns (%v)", len(all), turns, err)
+			return errors.Join(err, fmt.Errorf("%d summaries for %d turns", len(all), turns))
 		}
 		for _, summary := range all {
 			stored[summary.ID] = summary
