@@ -71,7 +71,7 @@ func (s Stream) Info(ctx context.Context) (*jetstream.StreamInfo, error) {
 	defer cancel()
 	stream, err := s.bus.JS.Stream(ctx, s.Name)
 	if err != nil {
-		return nil, fmt.Errorf("stream %s: %w", s.Name, explain(err))
+		return nil, fmt.Errorf("stream %s: %w", s.Name, explain(s.orRefusal("STREAM.INFO", err)))
 	}
 	info := stream.CachedInfo()
 	if c := info.Cluster; c != nil && len(c.Replicas) > 0 && c.Leader == "" {
@@ -166,7 +166,19 @@ func (s Stream) askLeader(ctx context.Context, req getRequest) (Message, error) 
 func (s Stream) request(ctx context.Context, api string, body []byte) (*nats.Msg, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	return s.bus.Conn.RequestWithContext(ctx, s.api(api), body)
+	reply, err := s.bus.Conn.RequestWithContext(ctx, s.api(api), body)
+	return reply, s.orRefusal(api, err)
+}
+
+// orRefusal gives the cause of a timeout if the user may not make the request: the server says so apart from it, and never answers.
+func (s Stream) orRefusal(api string, err error) error {
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return err
+	}
+	if last := s.bus.Conn.LastError(); errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), strconv.Quote(s.api(api))) {
+		return fmt.Errorf("this NATS user may not read the stream: %w", last)
+	}
+	return err
 }
 
 func (s Stream) api(name string) string { return jetstream.DefaultAPIPrefix + name + "." + s.Name }
