@@ -155,8 +155,12 @@ func (in *Instance) keepStreams(ctx context.Context) {
 			return
 		case <-time.After(streamsEvery):
 		}
-		if whole, err := b.Whole(ctx); err != nil || whole && time.Since(checked) < settingsEvery {
+		whole, err := b.Whole(ctx)
+		if err != nil || whole && time.Since(checked) < settingsEvery {
 			continue
+		}
+		if !whole {
+			in.config.Log.Error("a stream of the pipeline has gone, with all that it held; making it anew")
 		}
 		checked = time.Now()
 		_ = backoff.Do(ctx, func() error {
