@@ -67,10 +67,16 @@ func (o *options) run(ctx context.Context, dir string, out io.Writer) error {
 		faults, start = embeddedFaults, w.startEmbedded
 	}
 	if o.only != "" {
-		faults = slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !slices.Contains(strings.Split(o.only, ","), f.name) })
+		names := strings.Split(o.only, ",")
+		for _, name := range names {
+			if !slices.ContainsFunc(faults, func(f fault) bool { return f.name == name }) {
+				return fmt.Errorf("-only: this setup has no fault named %q", name)
+			}
+		}
+		faults = slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !slices.Contains(names, f.name) })
 	}
-	if len(faults) == 0 || o.rate <= 0 {
-		return errors.New("-only must name some fault, and -rate must be more than 0")
+	if o.rate <= 0 {
+		return errors.New("-rate must be more than 0")
 	}
 	if err := within(ctx, func(ctx context.Context) error { return start(ctx, o.bin, dir) }); err != nil {
 		return err
