@@ -113,7 +113,15 @@ func (b *Bus) Close() {
 
 // SafeURL returns a URL, or a list of them, without users, passwords and queries.
 func SafeURL(urls string) string {
-	list := strings.Split(urls, ",")
+	urls, query, _ := strings.Cut(urls, "?")
+	var list []string
+	for piece := range strings.SplitSeq(urls, ",") {
+		if len(list) == 0 || strings.Contains(piece, "://") {
+			list = append(list, piece)
+		} else { // Another host, or more of a password.
+			list[len(list)-1] += "," + piece
+		}
+	}
 	for i, u := range list {
 		scheme, rest, found := strings.Cut(u, "://")
 		if found {
@@ -121,11 +129,10 @@ func SafeURL(urls string) string {
 		} else {
 			scheme, rest = "", u
 		}
-		rest, _, _ = strings.Cut(rest[strings.LastIndexByte(rest, '@')+1:], "?")
-		if i < len(list)-1 && !strings.Contains(u, "@") && strings.Contains(list[i+1], "@") && !strings.Contains(list[i+1], "://") {
-			rest = "" // The comma was inside a password.
+		if i == len(list)-1 && strings.Contains(query, "@") {
+			rest = "..." // The ? may be in a password or the @ in a query, so neither side is safe.
 		}
-		list[i] = scheme + rest
+		list[i] = scheme + rest[strings.LastIndexByte(rest, '@')+1:]
 	}
 	return strings.Join(list, ",")
 }
