@@ -40,10 +40,8 @@ func (e *Eraser) Run(ctx context.Context, instance string) error {
 		}
 		return errors.Join(err, e.resume(ctx))
 	}) == nil {
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, checkEvery) {
 			return nil
-		case <-time.After(checkEvery):
 		}
 	}
 	return nil

@@ -77,10 +77,7 @@ func (o *owner) run(stopping context.Context) {
 	switch err := o.serve(ctx, stopping.Done()); {
 	case errors.Is(err, commit.ErrFenced):
 		o.log.Warn("lost the partition to another assembler")
-		select { // Lets its heartbeat arrive before we think of claiming again.
-		case <-stopping.Done():
-		case <-time.After(beatEvery):
-		}
+		retry.Sleep(stopping, beatEvery) // Lets its heartbeat arrive before we think of claiming again.
 	case err != nil:
 		o.log.Warn("left the partition without a last commit", "error", err)
 	}

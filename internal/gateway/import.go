@@ -11,6 +11,7 @@ import (
 	"github.com/spanloom/spanloom/internal/httpio"
 	"github.com/spanloom/spanloom/internal/importer"
 	"github.com/spanloom/spanloom/internal/importer/report"
+	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -97,10 +98,8 @@ func (g *Gateway) acceptPatiently(ctx context.Context, list []events.Event, wait
 		if time.Since(began) > importPatience {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, 250*time.Millisecond) {
 			return err
-		case <-time.After(250 * time.Millisecond):
 		}
 	}
 	if wait {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/trace"
@@ -134,9 +135,6 @@ func (l *Log) follow(ctx context.Context, key string, after uint64, visit func(b
 			l.Warn(fmt.Errorf("waiting for the log: %w", err))
 		}
 		failing = true
-		select {
-		case <-ctx.Done():
-		case <-time.After(250 * time.Millisecond):
-		}
+		retry.Sleep(ctx, 250*time.Millisecond)
 	}
 }

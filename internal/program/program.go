@@ -15,15 +15,12 @@ import (
 	"github.com/alecthomas/kong"
 )
 
-// version is set by the linker in a release.
-var version string
-
-// Version returns the release, or what the Go toolchain recorded of the build.
+// Version returns what the Go toolchain recorded of the build: its tag, or else its commit.
 func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && version == "" {
+	if info, ok := debug.ReadBuildInfo(); ok {
 		return info.Main.Version
 	}
-	return version
+	return ""
 }
 
 // Streams are a program's standard input and outputs.

@@ -12,6 +12,7 @@ import (
 	"github.com/spanloom/spanloom/internal/history"
 	"github.com/spanloom/spanloom/internal/pricing"
 	"github.com/spanloom/spanloom/internal/render"
+	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/events/eventjson"
@@ -46,13 +47,8 @@ func (r *run) print(ctx context.Context, b *bus.Bus) (err error) {
 
 // watchTombstones keeps a follower from printing sessions that are erased while it runs.
 func watchTombstones(ctx context.Context, b *bus.Bus) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Second):
-			_, _ = b.Tombstones(ctx) // The follower itself reports an outage.
-		}
+	for retry.Sleep(ctx, time.Second) {
+		_, _ = b.Tombstones(ctx) // The follower itself reports an outage.
 	}
 }
 

@@ -35,12 +35,10 @@ func (b *Backoff) Wait(ctx context.Context, failure error) error {
 		b.Log.Warn(b.What+" failed; trying again", "error", failure)
 	}
 	b.pause = min(max(2*b.pause, firstPause), b.Max)
-	select {
-	case <-ctx.Done():
+	if !Sleep(ctx, b.pause/2+rand.N(b.pause/2+1)) {
 		return errors.Join(ctx.Err(), failure)
-	case <-time.After(b.pause/2 + rand.N(b.pause/2+1)):
-		return nil
 	}
+	return nil
 }
 
 // Reset makes the next pause the shortest again.
@@ -57,5 +55,15 @@ func (b *Backoff) Do(ctx context.Context, try func() error) error {
 		if err := b.Wait(ctx, failure); err != nil {
 			return err
 		}
+	}
+}
+
+// Sleep waits for d, and returns false if ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
 	}
 }

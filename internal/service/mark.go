@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/sinks"
 )
@@ -51,10 +52,7 @@ func (m *marker) watch(ctx context.Context, startOver func(context.Context) erro
 		defer close(stopped)
 		for ctx.Err() == nil {
 			try(ctx)
-			select {
-			case <-ctx.Done():
-			case <-time.After(markEvery):
-			}
+			retry.Sleep(ctx, markEvery)
 		}
 	}()
 	return func() {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sampling"
@@ -59,10 +60,8 @@ func (r *rescuer) run(ctx context.Context) {
 		due := r.again
 		r.again = map[string]events.Time{}
 		r.mu.Unlock()
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, secondLook) {
 			return
-		case <-time.After(secondLook):
 		}
 		var failure error
 		for session, before := range due {

@@ -130,10 +130,8 @@ func (s *service) expire(ctx context.Context, store sinks.Store) {
 		} else if n > 0 {
 			s.log.Debug("expired turns", "count", n)
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, every) {
 			return
-		case <-time.After(every):
 		}
 	}
 }

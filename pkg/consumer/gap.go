@@ -78,7 +78,7 @@ func addGap(ctx context.Context, b *bus.Bus, stream bus.Stream, name string, gap
 func (f *Feed[T]) watchGaps(ctx context.Context, log *slog.Logger) {
 	backoff := retry.Backoff{Max: maxPause, Log: log, What: "catching up"}
 	for backoff.Do(ctx, func() error { return f.closeGap(ctx, log) }) == nil && ctx.Err() == nil {
-		sleep(ctx, pollTime)
+		retry.Sleep(ctx, pollTime)
 	}
 }
 

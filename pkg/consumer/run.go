@@ -48,7 +48,7 @@ func (f *Feed[T]) Run(ctx context.Context, handle func(context.Context, []T) err
 			next := time.Now().Add(f.config.Pace)
 			reading.Reset()
 			if f.deliver(ctx, held, &handling, handle); drained {
-				sleep(ctx, time.Until(next))
+				retry.Sleep(ctx, time.Until(next))
 			}
 		} else {
 			err = errors.Join(err, f.open(ctx)) // A consumer that is gone is as silent as one that is idle.
@@ -59,13 +59,6 @@ func (f *Feed[T]) Run(ctx context.Context, handle func(context.Context, []T) err
 	}
 	_ = f.bus.Conn.FlushTimeout(time.Second) // The caller may exit now. A lost acknowledgement only means another delivery.
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
 
 // message is one that is held: delivered, and not yet acknowledged.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spanloom/spanloom/internal/otlpwire"
+	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/redact"
 	"github.com/spanloom/spanloom/pkg/sinks"
@@ -170,12 +171,8 @@ func (e *Exporter) settle(batch []item, reason string) {
 }
 
 func (e *Exporter) export(ctx context.Context, request []byte) ([]byte, error) {
-	if wait := time.Until(e.notBefore); wait > 0 {
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		}
+	if wait := time.Until(e.notBefore); wait > 0 && !retry.Sleep(ctx, wait) {
+		return nil, ctx.Err()
 	}
 	ctx, cancel := context.WithTimeout(ctx, e.settings.Timeout)
 	defer cancel()
