@@ -34,7 +34,7 @@ func (*ImportCmd) Help() string {
 func (c *ImportCmd) Run(env *Env) error {
 	if len(c.Files) == 0 {
 		if isTerminal(env.Stdin) {
-			return errors.New("nothing to import\nTry: traces import FILE...")
+			return errors.New("nothing to import\nTry: traces import FILE")
 		}
 		c.Files = []string{"-"}
 	}

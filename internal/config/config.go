@@ -78,6 +78,13 @@ type Limits struct {
 	Trace  Size `yaml:"trace"`
 }
 
+// Shares of Limits.Memory, in the service and in a replay.
+const (
+	OpenTraceShare = 0.4
+	// The collector's limit is soft and leaves out what Go does not manage, so it stands below the budget.
+	HeapShare = 0.85
+)
+
 // Bus holds what is fixed when the streams are made, where zero takes what they have.
 type Bus struct {
 	Partitions int  `yaml:"partitions"`

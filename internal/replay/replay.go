@@ -34,9 +34,6 @@ Examples:
   replay --config spanloom.yaml --what-if proposed.yaml
   replay --from sqlite:traces.db --to postgres://db/spanloom`
 
-// Shares of the memory budget, as in the service.
-const openTraceShare, heapShare = 0.4, 0.85
-
 type command struct {
 	Session string `arg:"" optional:"" env:"-" help:"The session to replay."`
 
@@ -148,10 +145,10 @@ func (r *run) applySettings() (err error) {
 	if r.parts, err = s.Parts(); err != nil {
 		return err
 	}
-	r.parts.Assembler.Memory = int(openTraceShare * float64(s.Limits.Memory))
+	r.parts.Assembler.Memory = int(config.OpenTraceShare * float64(s.Limits.Memory))
 	// A replay makes much garbage and keeps little, so the collector is paced by the budget.
 	if os.Getenv("GOMEMLIMIT") == "" && os.Getenv("GOGC") == "" {
-		debug.SetMemoryLimit(int64(heapShare * float64(s.Limits.Memory)))
+		debug.SetMemoryLimit(int64(config.HeapShare * float64(s.Limits.Memory)))
 		debug.SetGCPercent(300)
 	}
 	return nil

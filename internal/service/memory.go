@@ -5,15 +5,14 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/metrics"
+
+	"github.com/spanloom/spanloom/internal/config"
 )
 
-// Shares of the memory budget. The rest is for the embedded server, the store, and garbage.
+// Shares of the memory budget, beside config.OpenTraceShare. The rest is for the embedded server, the store, and garbage.
 const (
-	openTraceShare = 0.4
-	requestShare   = 0.2
-	inboxShare     = 0.03
-	// The collector's limit is soft and leaves out what Go does not manage, so it stands below the budget.
-	heapShare = 0.85
+	requestShare = 0.2
+	inboxShare   = 0.03
 	// Garbage gathers up to this between collections.
 	garbageShare = 0.08
 )
@@ -23,7 +22,7 @@ func (s *service) share(part float64) int { return int(part * float64(s.config.L
 // limitMemory fits Go's collector to the budget, unless the environment has set it.
 func (s *service) limitMemory() {
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(int64(s.share(heapShare)))
+		debug.SetMemoryLimit(int64(s.share(config.HeapShare)))
 	}
 	if os.Getenv("GOGC") == "" {
 		paceCollector(uint64(s.share(garbageShare)))

@@ -116,7 +116,7 @@ func (s *service) join(ctx context.Context) (err error) {
 	}
 	s.parts.Assembler.Erased = s.bus.Erased
 	assembly, started := s.parts.Assembler, events.At(time.Now())
-	assembly.Memory, assembly.Observe = s.share(openTraceShare), s.metrics.Observe
+	assembly.Memory, assembly.Observe = s.share(config.OpenTraceShare), s.metrics.Observe
 	s.instance, err = fleet.New(ctx, fleet.Config{
 		Bus: s.bus, ID: s.id, Version: program.Version(), Assembler: assembly, InboxBytes: s.share(inboxShare), Log: s.log,
 		Broke: s.metrics.Broke,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -82,20 +83,20 @@ func (b *Bus) publishWindow(ctx context.Context, frames []Frame) (failure error)
 		}
 	}
 	// Waiting on the last first lets the rest be collected without a wake-up each.
-	for i := len(acks) - 1; i >= 0; i-- {
-		if acks[i] == nil {
+	for i, future := range slices.Backward(acks) {
+		if future == nil {
 			continue
 		}
 		select {
-		case ack := <-acks[i].Ok():
+		case ack := <-future.Ok():
 			frames[i].Seq = ack.Sequence
 			continue
 		default:
 		}
 		select {
-		case ack := <-acks[i].Ok():
+		case ack := <-future.Ok():
 			frames[i].Seq = ack.Sequence
-		case failure = <-acks[i].Err():
+		case failure = <-future.Err():
 		case <-ctx.Done():
 			failure = ctx.Err()
 		}

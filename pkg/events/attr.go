@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -153,9 +154,9 @@ func Quote(s string) JSON {
 
 // Get returns the last value under key.
 func (as Attrs) Get(key string) (Value, bool) {
-	for i := len(as) - 1; i >= 0; i-- {
-		if as[i].Key == key {
-			return as[i].Value, true
+	for _, a := range slices.Backward(as) {
+		if a.Key == key {
+			return a.Value, true
 		}
 	}
 	return Value{}, false

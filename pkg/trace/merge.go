@@ -13,7 +13,8 @@ import (
 // repeat, or was assembled after the log lost the beginning, and may only add
 // spans, errors or the verdict to keep.
 func Merge(stored, next *Trace) (merged Trace, changed bool) {
-	if supersedes(next, stored) {
+	switch {
+	case supersedes(next, stored):
 		merged, changed = *next, true
 		if stored.Kept && !next.Kept {
 			merged.Verdict, merged.Spans = stored.Verdict, stored.Spans
@@ -21,9 +22,9 @@ func Merge(stored, next *Trace) (merged Trace, changed bool) {
 				merged.Flags |= Partial
 			}
 		}
-	} else if stored.Kept {
+	case stored.Kept:
 		merged, changed = addSpans(stored, next)
-	} else {
+	default:
 		merged, changed = rescue(stored, next)
 	}
 	if next.Held && !stored.Held && merged.Kept {

@@ -128,9 +128,6 @@ func (s *Service) Signal(sig os.Signal) {
 	testkit.Must(s.t, s.cmd.Process.Signal(sig))
 }
 
-// PID returns the process's id.
-func (s *Service) PID() int { return s.cmd.Process.Pid }
-
 // Log returns all that the service has logged.
 func (s *Service) Log() string {
 	log, _ := os.ReadFile(s.logPath)
