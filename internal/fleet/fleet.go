@@ -6,6 +6,7 @@
 package fleet
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/pkg/assembler"
@@ -48,14 +51,16 @@ type Config struct {
 
 // Instance is one assembler process's part of the fleet.
 type Instance struct {
-	config     Config
-	layout     bus.Layout
-	partitions int
-	reader     *reader
-	sampler    atomic.Pointer[sampling.Sampler]
-	floors     atomic.Pointer[Floors]
-	owned      atomic.Int64
-	changed    chan struct{} // The members, or what they own, may have changed.
+	config      Config
+	layout      bus.Layout
+	partitions  int
+	reader      *reader
+	recalling   *semaphore.Weighted
+	recallBytes int64
+	sampler     atomic.Pointer[sampling.Sampler]
+	floors      atomic.Pointer[Floors]
+	owned       atomic.Int64
+	changed     chan struct{} // The members, or what they own, may have changed.
 
 	mu       sync.Mutex
 	owners   map[int]*owner
@@ -81,6 +86,8 @@ func New(ctx context.Context, cfg Config) (*Instance, error) {
 		config: cfg, layout: layout, partitions: partitions, changed: make(chan struct{}, 1),
 		owners: map[int]*owner{}, peers: map[string]*peer{}, lastBeat: errors.New("starting"),
 	}
+	in.recallBytes = int64(cmp.Or(cfg.Assembler.Memory, assembler.DefaultMemory) / 4)
+	in.recalling = semaphore.NewWeighted(in.recallBytes)
 	in.reader = newReader(&in.config, partitions)
 	in.sampler.Store(cfg.Assembler.Sampler)
 	in.floors.Store(&Floors{})

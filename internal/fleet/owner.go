@@ -32,6 +32,7 @@ type owner struct {
 	log       *slog.Logger
 	stop      context.CancelFunc
 	box       *inbox
+	made      time.Time
 
 	chain  *commit.Chain
 	asm    *assembler.Assembler
@@ -50,14 +51,18 @@ type owner struct {
 
 func newOwner(in *Instance, partition int, stop context.CancelFunc) *owner {
 	return &owner{
-		in: in, partition: partition, log: in.config.Log.With("partition", partition), stop: stop,
+		in: in, partition: partition, log: in.config.Log.With("partition", partition), stop: stop, made: time.Now(),
 		box:      &inbox{wake: make(chan struct{}, 1)},
-		recalled: make(chan *assembler.Recall, parallelReads), asked: make(chan question, 64),
+		recalled: make(chan *assembler.Recall), asked: make(chan question, 64),
 	}
 }
 
 func (o *owner) state() PartitionState {
-	return PartitionState{o.partition, int(o.open.Load()), int(o.memory.Load()), o.in.reader.lag(o.box)}
+	lag := o.in.reader.lag(o.box)
+	if !o.active.Load() { // So that a claim which is stuck shows.
+		lag = time.Since(o.made)
+	}
+	return PartitionState{o.partition, int(o.open.Load()), int(o.memory.Load()), lag}
 }
 
 func (o *owner) backoff(what string) *retry.Backoff {
@@ -238,9 +243,18 @@ func (o *owner) startReads(ctx context.Context, reads *sync.WaitGroup) {
 		}
 		o.reading++
 		reads.Go(func() {
+			// Shared by all partitions, so that large traces which close together are read in turn.
+			size := min(int64(recall.Size()), o.in.recallBytes)
+			if o.in.recalling.Acquire(ctx, size) != nil {
+				return
+			}
+			defer o.in.recalling.Release(size)
 			read := func() error { return recall.Read(ctx, o.in.config.Bus) }
 			if o.backoff("reading a trace back from the log").Do(ctx, read) == nil {
-				o.recalled <- recall
+				select {
+				case o.recalled <- recall:
+				case <-ctx.Done():
+				}
 			}
 		})
 	}

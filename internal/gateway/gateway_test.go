@@ -194,9 +194,16 @@ func TestAnErasedSessionStaysOutOfTheLog(t *testing.T) {
 			t.Errorf("%d %s", w.Code, w.Body)
 		}
 	}
-	logged := testkit.Logged(t, b)
-	if len(logged) != 2 || !strings.HasPrefix(logged[0].Name, "of another") || !strings.HasPrefix(logged[1].Name, "of another") {
-		t.Errorf("the log has %+v", logged)
+	// Its spans leave only their ids, by which the assembler erases those of the trace that came before.
+	var got []string
+	for _, e := range testkit.Logged(t, b) {
+		got = append(got, e.Session+":"+e.Name)
+		if e.Session == "gone" && (e.OTel != nil || len(e.Attrs) > 0 || e.Kind != events.Whole) {
+			t.Errorf("the log has %+v", e)
+		}
+	}
+	if want := "s:of another session, gone:, gone:, :of another trace"; strings.Join(got, ", ") != want {
+		t.Errorf("the log has %q, want %s", got, want)
 	}
 }
 

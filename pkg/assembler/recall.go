@@ -27,6 +27,7 @@ type Recall struct {
 	wanted map[events.TraceID]bool
 	scan   trace.Range       // Searched for the wanted traces' frames.
 	frames map[uint64][]byte // Fetched by sequence number.
+	size   int
 	config Config
 	found  router
 }
@@ -37,6 +38,9 @@ type Log interface {
 	Frame(ctx context.Context, seq uint64) (bus.Message, error)
 	ScanKey(ctx context.Context, key string, from, to uint64, visit func(bus.Message) error) error
 }
+
+// Size estimates the bytes that its traces take once they are read and decoded.
+func (r *Recall) Size() int { return r.size }
 
 // Read fetches the frames. After an error it can be called again.
 func (r *Recall) Read(ctx context.Context, log Log) error {
@@ -125,14 +129,14 @@ func (a *Assembler) NextRecall() *Recall {
 		return nil
 	}
 	r := &Recall{key: q.keys[0], wanted: map[events.TraceID]bool{}, frames: map[uint64][]byte{}, config: a.config}
-	turns, size := q.byKey[r.key], 0
-	for len(turns) > 0 && len(r.turns) < recallTurns && size < recallBytes {
+	turns := q.byKey[r.key]
+	for len(turns) > 0 && len(r.turns) < recallTurns && r.size < recallBytes {
 		t := turns[0]
 		turns, r.turns = turns[1:], append(r.turns, t)
 		if !t.isWaiting() {
 			continue
 		}
-		size += t.size + int(t.prior.events)*eventWeight
+		r.size += t.size + int(t.prior.events)*eventWeight
 		if q.waiting[t] {
 			r.wanted[t.id], r.scan = true, r.scan.Join(a.searchRange(t))
 		}

@@ -19,7 +19,7 @@ import (
 // tombstones is a connection's copy of those in NOTES.
 type tombstones struct {
 	reading sync.Mutex
-	read    uint64
+	read    Position
 	set     atomic.Pointer[map[events.SessionDigest]bool] // Replaced, never changed: it is read for every frame.
 }
 
@@ -37,11 +37,19 @@ func (b *Bus) Tombstones(ctx context.Context) ([]events.SessionDigest, error) {
 	t.reading.Lock()
 	defer t.reading.Unlock()
 	set, read := map[events.SessionDigest]bool{}, t.read
-	err := b.Notes().Scan(ctx, b.Subject("notes", "erased", "*"), read+1, End, func(m Message) error {
+	// A stream that was made anew uses its sequence numbers again.
+	last, err := b.Notes().Get(ctx, read.Seq)
+	if err != nil && !errors.Is(err, ErrNoMessage) {
+		return nil, fmt.Errorf("read the tombstones: %w", err)
+	}
+	if last.Position != read {
+		read = Position{}
+	}
+	err = b.Notes().Scan(ctx, b.Subject("notes", "erased", "*"), read.Seq+1, End, func(m Message) error {
 		if session, ok := KeySession("~" + m.Key()); ok {
 			set[session] = true
 		}
-		read = m.Seq
+		read = m.Position
 		return nil
 	})
 	if err != nil {

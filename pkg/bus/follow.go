@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -50,9 +51,8 @@ func (s Stream) Check(ctx context.Context, at Position) error {
 	}
 	info, err := s.Info(ctx)
 	if err == nil && info.State.LastSeq < at.Seq && info.Config.Replicas > 1 {
-		if err = sleep(ctx, replicaDoubt); err == nil {
-			info, err = s.Info(ctx)
-		}
+		retry.Sleep(ctx, replicaDoubt)
+		info, err = s.Info(ctx)
 	}
 	if err != nil {
 		return err
@@ -180,8 +180,8 @@ func (s Stream) Poll(ctx context.Context, at Position, r Reader) error {
 		if r.CaughtUp != nil {
 			err = r.CaughtUp(at, events.At(info.TimeStamp))
 		}
-		if err == nil {
-			err = sleep(ctx, probeEvery)
+		if err == nil && !retry.Sleep(ctx, probeEvery) {
+			err = ctx.Err()
 		}
 		if err != nil {
 			return err
@@ -191,14 +191,6 @@ func (s Stream) Poll(ctx context.Context, at Position, r Reader) error {
 
 func endOf(info *jetstream.StreamInfo) Position {
 	return Position{info.State.LastSeq, events.At(info.State.LastTime)}
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err()
 }
 
 type follower struct {

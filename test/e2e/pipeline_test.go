@@ -248,3 +248,15 @@ func TestFlagsBeatVariablesWhichBeatTheFile(t *testing.T) {
 		}
 	}
 }
+
+func TestErrorTracesOutliveOrdinaryRetention(t *testing.T) {
+	t.Parallel()
+	s := rig.Start(t, "--config", rig.File(t, "spanloom.yaml", "retention: {traces: 3s, notable: 1h}\ntimeouts: {grace: 100ms}\n"))
+	s.Post(append(healthyTurn("s", "failed", "x"), lateError("s", "failed")...)...)
+	s.Await("failed", nil)
+	s.Post(healthyTurn("s", "healthy", "x")...)
+	s.Await("healthy", nil)
+	if left := s.AwaitSummaries("", 1)[0]; left.ID != events.ParseTraceID("failed") {
+		t.Fatalf("what is left is %+v", left)
+	}
+}
