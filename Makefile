@@ -16,8 +16,9 @@ demo: build ## Trace a fleet of example agents, and investigate one
 test: ## Every test that needs only Go; RACE=1 adds the race detector
 	SPANLOOM_TEST_RACE=$(RACE) go test $(if $(RACE),-race) -timeout 20m $(ARGS) ./...
 
+SERVICE_TESTS = $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build.*services' ./internal ./pkg ./test/e2e ./test/chaos ./examples)))
 test-services: $(CACHE)/bin/jaeger ## Tests against PostgreSQL, MongoDB, Jaeger, promtool, Node and third-party clients
-	go test -tags services -run '^TestServices' -timeout 20m $(ARGS) ./...
+	go test -tags services -run '^TestServices' -timeout 20m $(ARGS) $(SERVICE_TESTS)
 	cd test/peers && go test -timeout 20m $(ARGS) ./...
 
 lint:
