@@ -13,8 +13,8 @@ import (
 const (
 	requestShare = 0.2
 	inboxShare   = 0.03
-	// Garbage gathers up to this between collections.
-	garbageShare = 0.08
+	// Garbage gathers until the heap has this size, if what is live leaves room.
+	easyShare = 0.55
 )
 
 func (s *service) share(part float64) int { return int(part * float64(s.config.Limits.Memory)) }
@@ -25,16 +25,16 @@ func (s *service) limitMemory() {
 		debug.SetMemoryLimit(int64(s.share(config.HeapShare)))
 	}
 	if os.Getenv("GOGC") == "" {
-		paceCollector(uint64(s.share(garbageShare)))
+		paceCollector(uint64(s.share(easyShare)))
 	}
 }
 
-// paceCollector allows about the same amount of garbage whatever the heap's size. Go's default, as much as is live,
-// collects a small heap too often, and doubles a large one, which is mostly frames and costs little to mark.
-func paceCollector(garbage uint64) {
-	const least, most = 10, 400 // Per cent.
+// paceCollector lets the heap grow towards a size. Go's default, to twice what is live, collects a
+// small heap too often, and doubles a large one, which is mostly frames and costs little to mark.
+func paceCollector(size uint64) {
+	const least, most = 115, 500 // Per cent of what is live.
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(int(min(max(100*garbage/max(live[0].Value.Uint64(), 1), least), most)))
-	runtime.AddCleanup(new([32]byte), paceCollector, garbage) // So, again after the next collection.
+	debug.SetGCPercent(int(min(max(100*size/max(live[0].Value.Uint64(), 1), least), most)) - 100)
+	runtime.AddCleanup(new([32]byte), paceCollector, size) // So, again after the next collection.
 }

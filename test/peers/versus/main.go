@@ -90,6 +90,8 @@ func run(ctx context.Context) error {
 func (l *lab) targets(ctx context.Context) (failures error) {
 	burst, fleet, keepAll := bench.Burst(l.seed, l.turns), bench.Fleet(l.seed, l.turns), bench.Fleet(l.seed, l.turns)
 	keepAll.Name, keepAll.SampleRate = "keep-all", 1
+	// Without a store both sides are so quick that fewer turns would mostly measure their warming up.
+	longBurst, longFleet := bench.Burst(l.seed, 5*l.turns/2), bench.Fleet(l.seed, 5*l.turns/2)
 	for _, trial := range []struct {
 		rows []int // That it gives lines of.
 		run  func() error
@@ -97,13 +99,13 @@ func (l *lab) targets(ctx context.Context) (failures error) {
 		{[]int{1, 6}, func() error { return l.wholePath(ctx, 1, burst, 3) }},
 		{[]int{1, 6}, func() error { return l.wholePath(ctx, 1, fleet, 3) }},
 		{[]int{2}, func() error { return l.wholePath(ctx, 2, keepAll, 5) }},
-		{[]int{3, 8}, func() error { return l.relay(ctx, 3, burst, 2) }},
-		{[]int{4, 8}, func() error { return l.relay(ctx, 4, fleet, 1.25) }},
+		{[]int{3, 8}, func() error { return l.relay(ctx, 3, longBurst, 2) }},
+		{[]int{4, 8}, func() error { return l.relay(ctx, 4, longFleet, 1.25) }},
 		{[]int{5}, func() error { return l.caller(ctx) }},
 		{[]int{7}, func() error { return l.memory(ctx) }},
 		{[]int{9}, func() error { return l.store(ctx) }},
-		{[]int{10}, func() error { return l.otlpToOTLP(ctx, burst, 1) }},
-		{[]int{10}, func() error { return l.otlpToOTLP(ctx, fleet, 0) }},
+		{[]int{10}, func() error { return l.otlpToOTLP(ctx, longBurst, 1) }},
+		{[]int{10}, func() error { return l.otlpToOTLP(ctx, longFleet, 0) }},
 		{[]int{11}, func() error { return l.rebuild(ctx, fleet) }},
 		{[]int{12}, func() error { return l.growth(ctx) }},
 	} {
