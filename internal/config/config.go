@@ -82,7 +82,7 @@ type Limits struct {
 const (
 	OpenTraceShare = 0.4
 	// The collector's limit is soft and leaves out what Go does not manage, so it stands below the budget.
-	HeapShare = 0.85
+	HeapShare = 0.75
 )
 
 // Bus holds what is fixed when the streams are made, where zero takes what they have.
