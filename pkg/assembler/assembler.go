@@ -32,6 +32,7 @@ type Assembler struct {
 	timers  timers
 	closed  window
 	recalls recallQueue
+	unshed  int // Bytes of frames that were left when it last let go of some.
 	ready   Ready
 }
 

@@ -32,14 +32,16 @@ func (a *Assembler) Congested() bool {
 // fitMemory first lets go of frames, which the log still has. If open turns are
 // too many even then, the quietest close early: they are kept, and revised if they go on.
 func (a *Assembler) fitMemory() {
-	if a.Memory() <= a.config.Memory {
+	// Frames get no more than half, because a server in the same process caches the latest of them too.
+	frames, over := a.config.Memory/2, a.Memory() > a.config.Memory
+	if !over && a.cached <= max(frames, a.unshed+frames/8) {
 		return
 	}
 	// Going well below the budget makes this rare. The heap's front is, near enough, the quietest.
 	target := a.config.Memory - a.config.Memory/8
 	for _, t := range a.timers {
-		if a.Memory() <= target {
-			return
+		if a.Memory() <= target && a.cached <= frames-frames/8 {
+			break
 		}
 		for i := range t.refs {
 			if ref := &t.refs[i]; ref.seq >= t.pinned {
@@ -47,6 +49,9 @@ func (a *Assembler) fitMemory() {
 				ref.data = nil
 			}
 		}
+	}
+	if a.unshed = a.cached; !over {
+		return
 	}
 	for excess := a.Memory() - target - len(a.recalls.waiting)*turnBytes; excess > 0 && len(a.timers) > 1; {
 		t := heap.Pop(&a.timers).(*turn)
