@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	checkEvery = 2 * time.Second
+	checkEvery = 5 * time.Second
 	// A task that is this old and waits for no feed has lost its instance.
 	orphanAge   = 10 * time.Minute
 	lateBacklog = 1 << 16
