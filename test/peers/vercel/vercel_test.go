@@ -31,7 +31,7 @@ func scriptedModel(w http.ResponseWriter, r *http.Request) {
 	}
 	message, finish := `{"role":"assistant","content":"Done."}`, "stop"
 	if last := request.Messages[len(request.Messages)-1]; last.Role == "user" {
-		order := strings.Trim(last.Content, "Where is order?")
+		order := strings.TrimSuffix(strings.TrimPrefix(last.Content, "Where is order "), "?")
 		message = `{"role":"assistant","tool_calls":[{"index":0,"id":"call-1","type":"function","function":{"name":"lookup","arguments":"{\"order\":` + order + `}"}}]}`
 		finish = "tool_calls"
 	}
