@@ -1,9 +1,12 @@
 package sinktest
 
 import (
+	"context"
 	"errors"
 	"testing"
+	"time"
 
+	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/pkg/sinks"
 )
 
@@ -24,11 +27,10 @@ func RunOutage(t *testing.T, opener Opener, stop func(), resume func() error) {
 	}
 
 	f.must(resume())
-	for range 20 { // Each connection from before may fail once.
-		if f.store().Write(t.Context(), results[5:]) == nil {
-			break
-		}
-	}
+	// A driver may go on failing at once until it has noticed that the server is back.
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	f.must((&retry.Backoff{Max: 100 * time.Millisecond}).Do(ctx, func() error { return f.store().Write(ctx, results[5:]) }))
 	f.want.write(results)
 	f.checkAll()
 }
