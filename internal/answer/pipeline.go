@@ -1,7 +1,7 @@
 package answer
 
 import (
-	"github.com/spanloom/spanloom/pkg/bus"
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/pkg/consumer"
 )
 

@@ -11,13 +11,13 @@ import (
 	"log/slog"
 	"net/http"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/erase"
 	"github.com/spanloom/spanloom/internal/history"
 	"github.com/spanloom/spanloom/internal/httpio"
 	"github.com/spanloom/spanloom/internal/pricing"
 	"github.com/spanloom/spanloom/internal/status"
 	"github.com/spanloom/spanloom/pkg/assembler"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/redact"
 	"github.com/spanloom/spanloom/pkg/sinks"
 )

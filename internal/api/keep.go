@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/spanloom/spanloom/internal/answer"
-	"github.com/spanloom/spanloom/pkg/bus"
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sampling"
 	"github.com/spanloom/spanloom/pkg/sinks"

@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/spanloom/spanloom/pkg/bus"
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/pkg/consumer"
 )
 

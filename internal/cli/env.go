@@ -15,9 +15,9 @@ import (
 	"os"
 	"strings"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/program"
 	"github.com/spanloom/spanloom/internal/render"
-	"github.com/spanloom/spanloom/pkg/bus"
 )
 
 // Env is what every command gets: the global flags, its streams, and a way to ask the service.

@@ -6,9 +6,9 @@ import (
 	"strconv"
 
 	"github.com/spanloom/spanloom/internal/answer"
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/render"
 	"github.com/spanloom/spanloom/internal/status"
-	"github.com/spanloom/spanloom/pkg/bus"
 )
 
 type statusCmd struct{}

@@ -5,12 +5,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/testkit/memlog"
 	"github.com/spanloom/spanloom/internal/workload"
 	"github.com/spanloom/spanloom/pkg/assembler"
-	"github.com/spanloom/spanloom/pkg/bus"
 )
 
 func TestSuccessorGetsMoreThanAMessageHoldsAndFencesTheOwner(t *testing.T) {

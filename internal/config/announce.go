@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/spanloom/spanloom/pkg/bus"
+	"github.com/spanloom/spanloom/internal/bus"
 )
 
 // announcement holds the settings that decide a trace's status and verdict.

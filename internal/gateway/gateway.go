@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/spanloom/spanloom/internal/aimon"
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/httpio"
 	"github.com/spanloom/spanloom/internal/otlpin"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/events/eventjson"
 	"github.com/spanloom/spanloom/pkg/redact"

@@ -6,10 +6,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/workload"
 	"github.com/spanloom/spanloom/pkg/assembler"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/redact"
 	"github.com/spanloom/spanloom/pkg/trace"

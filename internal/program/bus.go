@@ -1,6 +1,6 @@
 package program
 
-import "github.com/spanloom/spanloom/pkg/bus"
+import "github.com/spanloom/spanloom/internal/bus"
 
 // BusFlags say how to reach a pipeline's bus. Embed them with `embed:""`.
 type BusFlags struct {

@@ -10,12 +10,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/rebuild"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/when"
 	"github.com/spanloom/spanloom/internal/workload"
 	"github.com/spanloom/spanloom/pkg/assembler"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sampling"
 	"github.com/spanloom/spanloom/pkg/sinks/sqlite"

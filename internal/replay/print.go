@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"github.com/spanloom/spanloom/internal/answer"
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/history"
 	"github.com/spanloom/spanloom/internal/pricing"
 	"github.com/spanloom/spanloom/internal/render"
 	"github.com/spanloom/spanloom/internal/retry"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/events/eventjson"
 	"github.com/spanloom/spanloom/pkg/trace"

@@ -11,12 +11,12 @@ import (
 	"runtime/debug"
 	"slices"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/config"
 	"github.com/spanloom/spanloom/internal/history"
 	"github.com/spanloom/spanloom/internal/program"
 	"github.com/spanloom/spanloom/internal/render"
 	"github.com/spanloom/spanloom/internal/when"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/sampling"
 )
 

@@ -10,11 +10,11 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/history"
 	"github.com/spanloom/spanloom/internal/rebuild"
 	"github.com/spanloom/spanloom/internal/render"
 	"github.com/spanloom/spanloom/internal/stores"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sinks"
 	"github.com/spanloom/spanloom/pkg/trace"

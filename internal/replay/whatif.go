@@ -8,10 +8,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/config"
 	"github.com/spanloom/spanloom/internal/rebuild"
 	"github.com/spanloom/spanloom/internal/render"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/sampling"
 )
 

@@ -13,10 +13,10 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats.go"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/guard"
 	"github.com/spanloom/spanloom/internal/natsd"
 	"github.com/spanloom/spanloom/internal/retry"
-	"github.com/spanloom/spanloom/pkg/bus"
 )
 
 // How long a cluster gets to elect its leaders before the service gives up starting.

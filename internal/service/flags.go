@@ -13,10 +13,10 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/config"
 	"github.com/spanloom/spanloom/internal/guard"
 	"github.com/spanloom/spanloom/internal/program"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/sampling"
 	"github.com/spanloom/spanloom/pkg/sinks/otlp"
 )

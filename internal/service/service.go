@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/config"
 	"github.com/spanloom/spanloom/internal/erase"
 	"github.com/spanloom/spanloom/internal/fleet"
@@ -23,7 +24,6 @@ import (
 	"github.com/spanloom/spanloom/internal/retention"
 	"github.com/spanloom/spanloom/internal/status"
 	"github.com/spanloom/spanloom/pkg/assembler"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sinks"
 )

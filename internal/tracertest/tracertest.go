@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/testkit/rig"
 	"github.com/spanloom/spanloom/pkg/assembler"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/trace"
 	"github.com/spanloom/spanloom/pkg/tracer"

@@ -3,7 +3,7 @@ package assembler
 import (
 	"slices"
 
-	"github.com/spanloom/spanloom/pkg/bus"
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 

@@ -8,9 +8,9 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/testkit/memlog"
 	"github.com/spanloom/spanloom/pkg/assembler"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/sampling"
 	"github.com/spanloom/spanloom/pkg/trace"

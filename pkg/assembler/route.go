@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/spanloom/spanloom/pkg/bus"
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/trace"
 )

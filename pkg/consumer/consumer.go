@@ -19,8 +19,9 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/commit"
-	"github.com/spanloom/spanloom/pkg/bus"
+	public "github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/redact"
 	"github.com/spanloom/spanloom/pkg/trace"
@@ -71,7 +72,8 @@ type Feed[T any] struct {
 // Results opens a feed of every turn's summary, with the spans of those that
 // are kept. A turn comes again with a higher revision when late events change
 // it; trace.Merge says what to make of two results for one turn.
-func Results(ctx context.Context, b *bus.Bus, cfg Config) (*Feed[trace.Result], error) {
+func Results(ctx context.Context, conn public.Bus, cfg Config) (*Feed[trace.Result], error) {
+	b := bus.Behind(conn)
 	f := &Feed[trace.Result]{bus: b, stream: b.Traces(), subject: b.Subject("traces", "*"), config: cfg}
 	f.session = func(r *trace.Result) string { return r.Session }
 	f.decode = func(ctx context.Context, m jetstream.Msg, meta *jetstream.MsgMetadata) (results []trace.Result, weight int, err error) {
@@ -99,7 +101,8 @@ type Event struct {
 
 // Events opens a feed of the raw events, masked. Messages that do not decode
 // are passed over; the assembler sets them aside.
-func Events(ctx context.Context, b *bus.Bus, cfg Config) (*Feed[Event], error) {
+func Events(ctx context.Context, conn public.Bus, cfg Config) (*Feed[Event], error) {
+	b := bus.Behind(conn)
 	if cfg.Redactor == nil {
 		cfg.Redactor = redact.Default()
 	}

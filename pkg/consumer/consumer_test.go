@@ -13,10 +13,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/commit"
 	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/internal/testkit"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/consumer"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/trace"

@@ -10,7 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/spanloom/spanloom/pkg/bus"
+	"github.com/spanloom/spanloom/internal/bus"
+	public "github.com/spanloom/spanloom/pkg/bus"
 )
 
 // ErrNotFound says that no feed has the name.
@@ -35,7 +36,8 @@ func streams(b *bus.Bus) map[string]bus.Stream {
 }
 
 // List returns every feed, the pipeline's own stores and exporters among them, by name.
-func List(ctx context.Context, b *bus.Bus) ([]Info, error) {
+func List(ctx context.Context, conn public.Bus) ([]Info, error) {
+	b := bus.Behind(conn)
 	list := []Info{}
 	for of, stream := range streams(b) {
 		feeds, err := durables(ctx, b, stream)
@@ -67,7 +69,8 @@ func List(ctx context.Context, b *bus.Bus) ([]Info, error) {
 
 // Remove deletes the feeds of that name, with their place in the stream. Stop
 // their processes first, or they will make them anew.
-func Remove(ctx context.Context, b *bus.Bus, name string) error {
+func Remove(ctx context.Context, conn public.Bus, name string) error {
+	b := bus.Behind(conn)
 	if err := CheckName(name); err != nil {
 		return err
 	}

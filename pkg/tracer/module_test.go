@@ -39,7 +39,7 @@ func TestAnotherModuleLinksOnlyTheSDK(t *testing.T) {
 	testkit.Must(t, os.WriteFile(filepath.Join(dir, "agent.go"), []byte(source), 0o600))
 
 	allowed := append(deps("github.com/nats-io/nats.go/jetstream", "github.com/tinylib/msgp/msgp", "github.com/klauspost/compress/s2", "github.com/tidwall/gjson"), "agent")
-	for p := range strings.FieldsSeq("internal/wire internal/rawjson internal/retry pkg/events pkg/redact pkg/risk pkg/bus pkg/tracer pkg/tracer/llm pkg/tracer/decision") {
+	for p := range strings.FieldsSeq("internal/wire internal/rawjson internal/retry pkg/events pkg/redact pkg/risk internal/bus pkg/bus pkg/tracer pkg/tracer/llm pkg/tracer/decision") {
 		allowed = append(allowed, module+"/"+p)
 	}
 	linked := deps(".")

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/spanloom/spanloom/internal/bench"
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/natsd"
-	"github.com/spanloom/spanloom/pkg/bus"
 )
 
 const partitions = 16

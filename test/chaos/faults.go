@@ -12,8 +12,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/cluster"
-	"github.com/spanloom/spanloom/pkg/bus"
 )
 
 // fault breaks something. It may leave processes down: they are started again afterwards.

@@ -18,10 +18,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/program"
 	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/internal/workload"
-	"github.com/spanloom/spanloom/pkg/bus"
 )
 
 // patience bounds each fault with its recovery, and the wait for the last results.

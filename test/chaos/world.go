@@ -15,10 +15,10 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/cluster"
 	"github.com/spanloom/spanloom/internal/status"
 	"github.com/spanloom/spanloom/internal/testkit/servers"
-	"github.com/spanloom/spanloom/pkg/bus"
 )
 
 // The caps are small, so that retention is at work through the faults.

@@ -12,11 +12,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/status"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/testkit/rig"
 	"github.com/spanloom/spanloom/internal/workload"
-	"github.com/spanloom/spanloom/pkg/bus"
 )
 
 // The disk is a small tmpfs, which a user namespace lets anyone mount.

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/spanloom/spanloom/internal/bench"
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/otlpwire"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/trace"
 	"github.com/spanloom/spanloom/pkg/tracer"
 	"github.com/spanloom/spanloom/pkg/tracer/llm"

@@ -11,9 +11,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/cluster"
 	"github.com/spanloom/spanloom/internal/testkit"
-	"github.com/spanloom/spanloom/pkg/bus"
 )
 
 // Service is an assembler process. It keeps its addresses and data across restarts.

@@ -7,11 +7,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/wire"
 	"github.com/spanloom/spanloom/internal/workload"
 	"github.com/spanloom/spanloom/pkg/assembler"
-	"github.com/spanloom/spanloom/pkg/bus"
 	"github.com/spanloom/spanloom/pkg/sampling"
 	"github.com/spanloom/spanloom/pkg/sinks/otlp"
 	"github.com/spanloom/spanloom/pkg/trace"

@@ -3,7 +3,7 @@ package bus_test
 import (
 	"testing"
 
-	"github.com/spanloom/spanloom/pkg/bus"
+	"github.com/spanloom/spanloom/internal/bus"
 )
 
 func TestSafeURLShowsNoPartOfASecret(t *testing.T) {
