@@ -39,12 +39,16 @@ chaos: build ## Faults under load, checked against what was acknowledged
 	go run ./test/chaos -bin bin $(ARGS)
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
-dist: ## Static archives in dist/
+dist: ## Static archives in dist/; that for Windows needs zip
 	@set -e; for platform in $(PLATFORMS); do \
 	  name=spanloom-$$(echo $$platform | tr / -); echo $$name; \
 	  CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath -ldflags=-s -o dist/$$name/ ./cmd/...; \
 	  cp -R LICENSE README.md CHANGELOG.md docs deploy dist/$$name; \
-	  tar -C dist -czf dist/$$name.tar.gz $$name; rm -r dist/$$name; \
+	  case $$platform in \
+	    windows/*) (cd dist && rm -f $$name.zip && zip -qr $$name.zip $$name);; \
+	    *) tar -C dist -czf dist/$$name.tar.gz $$name;; \
+	  esac; \
+	  rm -r dist/$$name; \
 	done
 
 clean:

@@ -9,19 +9,10 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/alecthomas/kong"
 )
-
-// Version returns what the Go toolchain recorded of the build: its tag, or else its commit.
-func Version() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		return info.Main.Version
-	}
-	return ""
-}
 
 // Streams are a program's standard input and outputs.
 type Streams struct {
