@@ -50,6 +50,7 @@ type Bus struct {
 
 	partitions atomic.Int64
 	tombstones tombstones
+	acks       acks
 }
 
 // Handle is a Bus as users hold it, behind the few methods that pkg/bus shows.
@@ -75,10 +76,7 @@ func Connect(cfg Config) (*Bus, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to NATS at %s: %w", SafeURL(cfg.URL), err)
 	}
-	js, err := jetstream.New(conn,
-		jetstream.WithDefaultTimeout(requestTimeout),
-		jetstream.WithPublishAsyncTimeout(requestTimeout),
-		jetstream.WithPublishAsyncMaxPending(1<<16))
+	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(requestTimeout))
 	if err != nil {
 		conn.Close()
 		return nil, err
@@ -114,10 +112,7 @@ func (cfg *Config) options() []nats.Option {
 }
 
 // Close ends the connection, and fails what is in flight.
-func (b *Bus) Close() {
-	b.Conn.Close()
-	b.JS.CleanupPublisher()
-}
+func (b *Bus) Close() { b.Conn.Close() }
 
 // SafeURL returns a URL, or a list of them, without users, passwords and queries.
 func SafeURL(urls string) string {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,6 +17,8 @@ var (
 	ErrFull  = errors.New("the log is full: it takes events again once they are assembled and trimmed")
 	ErrNoLog = errors.New("no log answers: the assembler has not made it yet, or the bus has no leader")
 )
+
+var errNoAck = fmt.Errorf("the log did not acknowledge a frame: %w", nats.ErrTimeout)
 
 // Frames in flight from one Publish. The server sheds load past 128 MB queued.
 const (
@@ -71,37 +73,29 @@ func (b *Bus) Put(ctx context.Context, subject string, data []byte) (uint64, err
 	return ack.Sequence, nil
 }
 
-var noRetry = []jetstream.PublishOpt{jetstream.WithRetryAttempts(0)}
-
-func (b *Bus) publishWindow(ctx context.Context, frames []Frame) (failure error) {
-	acks := make([]jetstream.PubAckFuture, len(frames))
+func (b *Bus) publishWindow(ctx context.Context, frames []Frame) error {
+	w, err := b.acks.open(b.Conn, frames)
+	if w == nil {
+		return err
+	}
 	for i := range frames {
 		if f := &frames[i]; f.Seq == 0 {
-			if acks[i], failure = b.JS.PublishAsync(b.In(f.Key), f.Data, noRetry...); failure != nil {
+			if err := b.Conn.PublishRequest(b.In(f.Key), w.replyTo(i), f.Data); err != nil {
+				b.acks.fail(w, i, err)
 				break
 			}
 		}
 	}
-	// Waiting on the last first lets the rest be collected without a wake-up each.
-	for i, future := range slices.Backward(acks) {
-		if future == nil {
-			continue
-		}
-		select {
-		case ack := <-future.Ok():
-			frames[i].Seq = ack.Sequence
-			continue
-		default:
-		}
-		select {
-		case ack := <-future.Ok():
-			frames[i].Seq = ack.Sequence
-		case failure = <-future.Err():
-		case <-ctx.Done():
-			failure = ctx.Err()
-		}
+	timeout := time.NewTimer(requestTimeout)
+	defer timeout.Stop()
+	select {
+	case <-w.done:
+	case <-timeout.C:
+		b.acks.fail(w, 0, errNoAck)
+	case <-ctx.Done():
+		b.acks.fail(w, 0, ctx.Err())
 	}
-	return failure
+	return b.acks.close(w)
 }
 
 // JetStream's error codes.
