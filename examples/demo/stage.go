@@ -5,13 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
+
+	"github.com/spanloom/spanloom/internal/child"
 )
 
 const patience = time.Minute
@@ -35,9 +35,7 @@ func newStage(ctx context.Context, bin string) (*stage, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The user's own settings could send the demo's traces to a real store or back end.
-	env := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SPANLOOM_") || strings.HasPrefix(v, "OTEL_") })
-	s := &stage{bin: bin, dir: dir, env: append(env, "TMPDIR="+dir, "TMP="+dir)}
+	s := &stage{bin: bin, dir: dir, env: append(child.Environ(), "TMPDIR="+dir, "TMP="+dir)}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	return s, nil
 }
@@ -75,16 +73,13 @@ func (s *stage) start(cmd *exec.Cmd) error {
 }
 
 func (s *stage) startService(args ...string) error {
-	free, err := freeAddresses(3)
-	if err != nil {
-		return err
-	}
-	args = append(args, "--data", filepath.Join(s.dir, "data"), "--http", free[0], "--grpc", free[1], "--nats-listen", free[2])
+	web, nats := child.FreeAddress(), child.FreeAddress()
+	args = append(args, "--data", filepath.Join(s.dir, "data"), "--http", web, "--grpc", child.FreeAddress(), "--nats-listen", nats)
 	if err := s.start(s.command(filepath.Join(s.bin, "assembler"), args...)); err != nil {
 		return fmt.Errorf("%w\nTry: make build", err)
 	}
-	s.server = "http://" + free[0]
-	s.env = append(s.env, "SPANLOOM_SERVER="+s.server, "SPANLOOM_NATS=nats://"+free[2])
+	s.server = "http://" + web
+	s.env = append(s.env, "SPANLOOM_SERVER="+s.server, "SPANLOOM_NATS=nats://"+nats)
 	return s.await("the service", func() bool { return s.read("/readyz", nil) == nil })
 }
 
@@ -95,18 +90,6 @@ func (s *stage) startAgent(name string, tasks ...string) (*exec.Cmd, error) {
 	}
 	cmd := s.command(self, append([]string{"-agent", name}, tasks...)...)
 	return cmd, s.start(cmd)
-}
-
-func freeAddresses(n int) (free []string, err error) {
-	for range n {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer l.Close()
-		free = append(free, l.Addr().String())
-	}
-	return free, nil
 }
 
 func (s *stage) await(what string, done func() bool) error {

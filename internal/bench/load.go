@@ -107,7 +107,7 @@ func (send Sender) All(ctx context.Context, batches iter.Seq[*Batch], rate float
 	start, sent := time.Now(), 0
 	for b := range batches {
 		if rate > 0 {
-			Pause(sending, time.Until(start.Add(time.Duration(float64(sent)/2/rate*float64(time.Second)))))
+			retry.Sleep(sending, time.Until(start.Add(time.Duration(float64(sent)/2/rate*float64(time.Second)))))
 		}
 		if sending.Err() != nil {
 			break
@@ -119,12 +119,4 @@ func (send Sender) All(ctx context.Context, batches iter.Seq[*Batch], rate float
 		return err
 	}
 	return ctx.Err()
-}
-
-// Pause waits for a time, or until ctx ends.
-func Pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }

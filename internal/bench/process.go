@@ -5,16 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/spanloom/spanloom/internal/child"
 )
 
 const (
@@ -27,9 +26,7 @@ const (
 // Command returns a program that inherits no SPANLOOM_ or OTEL_ setting, and is killed when ctx ends.
 func Command(ctx context.Context, program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, program, args...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "SPANLOOM_") || strings.HasPrefix(v, "OTEL_")
-	})
+	cmd.Env = child.Environ()
 	return cmd
 }
 
@@ -149,19 +146,6 @@ func Used(processes ...*Process) (u Usage, err error) {
 		u.Memory, u.Peak = u.Memory+float64(status.VmRSS), u.Peak+float64(status.VmHWM)
 	}
 	return u, nil
-}
-
-// Addresses returns n different loopback addresses that nothing listens on.
-func Addresses(n int) (list []string, err error) {
-	for range n {
-		l, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return nil, err
-		}
-		defer l.Close()
-		list = append(list, l.Addr().String())
-	}
-	return list, nil
 }
 
 // DiskUse returns the size of the files under dir.

@@ -15,6 +15,8 @@ import (
 	"strings"
 
 	"github.com/spanloom/spanloom/internal/bus"
+	"github.com/spanloom/spanloom/internal/child"
+	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/pkg/consumer"
 )
 
@@ -40,12 +42,9 @@ type Service struct {
 }
 
 // StartService returns a service that is ready. Close it.
-func StartService(ctx context.Context, o Options) (*Service, error) {
-	addresses, err := Addresses(3)
-	if err != nil {
-		return nil, err
-	}
-	s := &Service{Options: o, URL: "http://" + addresses[0], GRPC: addresses[1]}
+func StartService(ctx context.Context, o Options) (_ *Service, err error) {
+	web, nats := child.FreeAddress(), child.FreeAddress()
+	s := &Service{Options: o, URL: "http://" + web, GRPC: child.FreeAddress()}
 	if s.Dir, err = os.MkdirTemp("", "spanloom-bench-"); err != nil {
 		return nil, err
 	}
@@ -54,11 +53,11 @@ func StartService(ctx context.Context, o Options) (*Service, error) {
 		s.Store = "sqlite:" + filepath.Join(s.Dir, "store", "traces.db")
 	}
 	s.args = []string{
-		"--config", config, "--data", filepath.Join(s.Dir, "log"), "--http", addresses[0], "--grpc", s.GRPC,
+		"--config", config, "--data", filepath.Join(s.Dir, "log"), "--http", web, "--grpc", s.GRPC,
 		"--store", s.Store, "--sample-rate", fmt.Sprint(o.SampleRate), "--profiling",
 	}
 	if o.NATS == "" {
-		s.NATS, s.args = "nats://"+addresses[2], append(s.args, "--nats-listen", addresses[2])
+		s.NATS, s.args = "nats://"+nats, append(s.args, "--nats-listen", nats)
 	} else {
 		s.args = append(s.args, "--nats", o.NATS)
 	}
@@ -121,7 +120,7 @@ func (s *Service) Metric(ctx context.Context, name string) (int, error) {
 func (s *Service) AwaitMetric(ctx context.Context, name string, want int) error {
 	for reached := 0; reached < want; {
 		if reached > 0 {
-			Pause(ctx, pollEvery)
+			retry.Sleep(ctx, pollEvery)
 		}
 		if err := s.Await(ctx, func() error {
 			got, err := s.Metric(ctx, name)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/spanloom/spanloom/internal/bus"
+	"github.com/spanloom/spanloom/internal/child"
 )
 
 // User is one of the users in deploy/nats/users.conf.
@@ -47,7 +48,7 @@ func Start(ctx context.Context, dir string) (*Cluster, error) {
 		return nil, err
 	}
 	c := &Cluster{CA: cert, passwords: map[User]string{}}
-	peers := []string{FreeAddress(), FreeAddress(), FreeAddress()}
+	peers := []string{child.FreeAddress(), child.FreeAddress(), child.FreeAddress()}
 	routes := strings.ReplaceAll(`["nats://`+strings.Join(peers, `", "nats://`)+`"]`, "127.0.0.1", "localhost")
 	set := func(name, value string) string { return fmt.Sprintf("NATS_%s=%q", name, value) }
 	shared := []string{"NATS_ROUTES=" + routes, set("CERT", cert), set("KEY", key), set("CA", cert)}
@@ -56,7 +57,7 @@ func Start(ctx context.Context, dir string) (*Cluster, error) {
 		shared = append(shared, set(strings.ToUpper(string(user))+"_PASSWORD", c.passwords[user]))
 	}
 	for i, peer := range peers {
-		name, address, monitor := fmt.Sprint("nats-", i+1), FreeAddress(), FreeAddress()
+		name, address, monitor := fmt.Sprint("nats-", i+1), child.FreeAddress(), child.FreeAddress()
 		c.Addresses, c.Nodes = append(c.Addresses, address), append(c.Nodes, &Process{
 			Name: name, Command: []string{server, "-c", filepath.Join(root, "deploy", "nats", "nats.conf")},
 			Env: append([]string{
@@ -114,9 +115,9 @@ type Service struct {
 
 // NewService prepares the assembler program in the folder bin, with its log in dir. Without a URL in nats, it embeds a server.
 func NewService(bin, dir, name string, nats bus.Config, args ...string) *Service {
-	web := FreeAddress()
+	web := child.FreeAddress()
 	return &Service{URL: "http://" + web, Process: Process{
-		Name: name, Command: append([]string{filepath.Join(bin, "assembler"), "--http", web, "--grpc", FreeAddress()}, args...),
+		Name: name, Command: append([]string{filepath.Join(bin, "assembler"), "--http", web, "--grpc", child.FreeAddress()}, args...),
 		Env:     []string{"SPANLOOM_NATS=" + nats.URL, "SPANLOOM_NATS_CA=" + nats.CA},
 		LogFile: filepath.Join(dir, name+".log"), Probe: "http://" + web + "/readyz",
 	}}

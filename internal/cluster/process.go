@@ -4,17 +4,13 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"math/rand/v2"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
-	"slices"
-	"strings"
-	"sync"
 	"syscall"
 	"time"
 
+	"github.com/spanloom/spanloom/internal/child"
 	"github.com/spanloom/spanloom/internal/retry"
 )
 
@@ -37,9 +33,7 @@ func (p *Process) Start() error {
 		return err
 	}
 	cmd, exited := exec.Command(p.Command[0], p.Command[1:]...), make(chan struct{})
-	cmd.Env = append(slices.DeleteFunc(os.Environ(), func(v string) bool {
-		return strings.HasPrefix(v, "SPANLOOM_") || strings.HasPrefix(v, "OTEL_")
-	}), p.Env...)
+	cmd.Env = append(child.Environ(), p.Env...)
 	cmd.Stdout = struct{ io.Writer }{log} // Through a pipe, so that a limit on the process's files spares its log.
 	cmd.Stderr = cmd.Stdout
 	if err := cmd.Start(); err != nil {
@@ -113,21 +107,4 @@ func (p *Process) end(sig os.Signal) {
 	if p.Signal(sig); p.cmd != nil {
 		<-p.exited
 	}
-}
-
-var givenAddresses sync.Map
-
-// FreeAddress returns a loopback address that nothing listens on. It lies below the
-// ports of outgoing connections, so it stays free while its server is down.
-func FreeAddress() string {
-	for range 1000 {
-		address := fmt.Sprintf("127.0.0.1:%d", 12000+rand.N(20000))
-		if _, given := givenAddresses.LoadOrStore(address, true); given {
-			continue
-		}
-		if l, err := net.Listen("tcp", address); err == nil && l.Close() == nil {
-			return address
-		}
-	}
-	panic("no port on 127.0.0.1 can be listened on")
 }

@@ -5,7 +5,6 @@ import (
 	"compress/gzip"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
@@ -63,13 +61,7 @@ func TestSendersAreToldToRetryUntilTheLogHasTheirEvents(t *testing.T) {
 	g := New(Config{Bus: b, MaxInFlight: 1 << 20})
 	server := grpc.NewServer()
 	g.OTLP().RegisterGRPC(server)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testkit.Must(t, err)
-	go func() { _ = server.Serve(listener) }()
-	defer server.Stop()
-	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	testkit.Must(t, err)
-	defer conn.Close()
+	conn := otlptest.Serve(t, server)
 
 	sendAll := func(when, says string, want codes.Code) {
 		for path, body := range requests {

@@ -34,10 +34,7 @@ func (s *Server) watch(ctx context.Context) {
 		if s.broken() {
 			s.mend(ctx)
 		}
-		select { // Some errors are logged for each message.
-		case <-ctx.Done():
-		case <-time.After(100 * time.Millisecond):
-		}
+		retry.Sleep(ctx, 100*time.Millisecond) // Some errors are logged for each message.
 	}
 }
 

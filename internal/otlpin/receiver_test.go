@@ -5,7 +5,6 @@ import (
 	"compress/gzip"
 	"context"
 	"errors"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -17,7 +16,6 @@ import (
 	statuspb "google.golang.org/genproto/googleapis/rpc/status"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -123,13 +121,7 @@ func TestGRPC(t *testing.T) {
 	receiver := counting(&accepted)
 	server := grpc.NewServer(receiver.GRPCLimit())
 	receiver.RegisterGRPC(server)
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	testkit.Must(t, err)
-	go func() { _ = server.Serve(listener) }()
-	defer server.Stop()
-	conn, err := grpc.NewClient(listener.Addr().String(), grpc.WithTransportCredentials(insecure.NewCredentials()))
-	testkit.Must(t, err)
-	defer conn.Close()
+	conn := otlptest.Serve(t, server)
 	client := collector.NewTraceServiceClient(conn)
 
 	for _, request := range []*otlptest.Request{good, large, {}} {
@@ -140,7 +132,7 @@ func TestGRPC(t *testing.T) {
 	if answer, err := client.Export(t.Context(), halfBad); answer.GetPartialSuccess().GetRejectedSpans() != 1 {
 		t.Errorf("a bad id: %v, %v", answer, err)
 	}
-	_, err = client.Export(t.Context(), busy)
+	_, err := client.Export(t.Context(), busy)
 	if s := status.Convert(err); s.Code() != codes.Unavailable || s.Details()[0].(*errdetails.RetryInfo).GetRetryDelay().AsDuration() != retryAfter {
 		t.Errorf("busy: %v", s.Proto())
 	}

@@ -57,10 +57,8 @@ func (t *Trimmer) Run(ctx context.Context) {
 			pause = idleEvery
 		}
 		last = now
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, pause) {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

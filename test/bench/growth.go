@@ -10,6 +10,7 @@ import (
 
 	"github.com/spanloom/spanloom/internal/bench"
 	"github.com/spanloom/spanloom/internal/bench/growth"
+	"github.com/spanloom/spanloom/internal/retry"
 )
 
 func (l *lab) growth(ctx context.Context) error {
@@ -45,9 +46,9 @@ func (l *lab) idle(ctx context.Context) error {
 			return err
 		}
 		ready := time.Since(start)
-		bench.Pause(ctx, settle)
+		retry.Sleep(ctx, settle)
 		cost, err := bench.Measure(0, func() error {
-			bench.Pause(ctx, watch)
+			retry.Sleep(ctx, watch)
 			return ctx.Err()
 		}, s.Process)
 		if s.Close(); err != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/cluster"
+	"github.com/spanloom/spanloom/internal/retry"
 )
 
 // fault breaks something. It may leave processes down: they are started again afterwards.
@@ -59,10 +60,7 @@ func (w *world) inflict(ctx context.Context, f fault) error {
 
 // pause lets between half and one and a half times d pass.
 func (w *world) pause(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d/2 + time.Duration(w.rand.Int64N(int64(d)))):
-	}
+	retry.Sleep(ctx, d/2+time.Duration(w.rand.Int64N(int64(d))))
 }
 
 func (w *world) anyService() *cluster.Service { return w.services[w.rand.IntN(len(w.services))] }

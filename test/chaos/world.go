@@ -16,6 +16,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/spanloom/spanloom/internal/bus"
+	"github.com/spanloom/spanloom/internal/child"
 	"github.com/spanloom/spanloom/internal/cluster"
 	"github.com/spanloom/spanloom/internal/status"
 	"github.com/spanloom/spanloom/internal/testkit/servers"
@@ -69,7 +70,7 @@ func (w *world) startCluster(ctx context.Context, bin, dir string) (err error) {
 }
 
 func (w *world) startEmbedded(ctx context.Context, bin, dir string) error {
-	address := cluster.FreeAddress()
+	address := child.FreeAddress()
 	w.agent = bus.Config{URL: "nats://" + address}
 	w.services = append(w.services, cluster.NewService(bin, dir, "assembler", bus.Config{},
 		"--data", filepath.Join(dir, "data"), "--nats-listen", address, "--sample-rate", "0.1"))

@@ -15,6 +15,7 @@ import (
 	_ "modernc.org/sqlite"
 
 	"github.com/spanloom/spanloom/internal/answer"
+	"github.com/spanloom/spanloom/internal/child"
 	"github.com/spanloom/spanloom/internal/erase"
 	"github.com/spanloom/spanloom/internal/status"
 	"github.com/spanloom/spanloom/internal/testkit"
@@ -111,7 +112,7 @@ func TestATurnOnItsWayToTheStoreIsNotCalledUnknown(t *testing.T) {
 
 func TestStatusBlamesThePipelineOnlyWhenItIsAtFault(t *testing.T) {
 	t.Parallel()
-	nowhere := rig.FreeAddress(t)
+	nowhere := child.FreeAddress()
 	s := rig.Start(t, "--store", "none", "--otlp", "http://"+nowhere)
 	wantText(t, s.Traces("status").OK(t), "healthy", "the log is empty")
 	wantText(t, s.Traces("ls").Stderr, "--store none")

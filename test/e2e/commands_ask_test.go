@@ -11,6 +11,7 @@ import (
 	"unicode"
 
 	"github.com/spanloom/spanloom/internal/answer"
+	"github.com/spanloom/spanloom/internal/child"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/testkit/rig"
 	"github.com/spanloom/spanloom/pkg/events"
@@ -87,26 +88,26 @@ func commandsAdvise(t *testing.T, s *rig.Service) {
 		s.Await(id, nil)
 	}
 	for line, want := range map[string]string{
-		"show nowhere":                      "Try: `traces ls`",
-		"show ..":                           "no trace or span",
-		"show abcdef":                       "give more digits",
-		"show friday nowhere":               "Try: `traces show TRACE`",
-		"why nowhere":                       "Try: --trace",
-		"explain nowhere":                   "Try: `traces ls`",
-		"keep cleanup-41":                   "Try: --session",
-		"keep --session nowhere":            "no turn of the session",
-		"touched cleanup":                   "no turn of the session",
-		"touched":                           "name a session",
-		"ls --since 01/02":                  "such as 2h",
-		"ls --zone Mars":                    "Try: UTC",
-		"ls --status failed":                "Try: traces ls --help",
-		"ls --cursor=nonsense":              "cursor",
-		"ls --limit 0":                      "Try: --all",
-		"sttus":                             `did you mean`,
-		"erase --yes":                       "either --session or --user",
-		"erase --session notes-9":           "Try: --dry-run",
-		"consumers rm nowhere":              "Try: `traces consumers`",
-		"ls --server " + rig.FreeAddress(t): "Try: start `assembler`",
+		"show nowhere":                       "Try: `traces ls`",
+		"show ..":                            "no trace or span",
+		"show abcdef":                        "give more digits",
+		"show friday nowhere":                "Try: `traces show TRACE`",
+		"why nowhere":                        "Try: --trace",
+		"explain nowhere":                    "Try: `traces ls`",
+		"keep cleanup-41":                    "Try: --session",
+		"keep --session nowhere":             "no turn of the session",
+		"touched cleanup":                    "no turn of the session",
+		"touched":                            "name a session",
+		"ls --since 01/02":                   "such as 2h",
+		"ls --zone Mars":                     "Try: UTC",
+		"ls --status failed":                 "Try: traces ls --help",
+		"ls --cursor=nonsense":               "cursor",
+		"ls --limit 0":                       "Try: --all",
+		"sttus":                              `did you mean`,
+		"erase --yes":                        "either --session or --user",
+		"erase --session notes-9":            "Try: --dry-run",
+		"consumers rm nowhere":               "Try: `traces consumers`",
+		"ls --server " + child.FreeAddress(): "Try: start `assembler`",
 	} {
 		out := s.Traces(strings.Fields(line)...)
 		if wantText(t, out.Stderr, want); out.Code == 0 || out.Stdout != "" {

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spanloom/spanloom/internal/child"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/testkit/rig"
 	"github.com/spanloom/spanloom/internal/testkit/servers"
@@ -83,8 +84,8 @@ exporters:
 
 func TestServicesJaegerShowsOurExport(t *testing.T) {
 	t.Parallel()
-	query, overHTTP, overGRPC := rig.FreeAddress(t), rig.FreeAddress(t), rig.FreeAddress(t)
-	config := rig.File(t, "jaeger.yaml", fmt.Sprintf(jaegerConfig, query, rig.FreeAddress(t), overHTTP, overGRPC))
+	query, overHTTP, overGRPC := child.FreeAddress(), child.FreeAddress(), child.FreeAddress()
+	config := rig.File(t, "jaeger.yaml", fmt.Sprintf(jaegerConfig, query, child.FreeAddress(), overHTTP, overGRPC))
 	home, _ := os.UserHomeDir()
 	cache := cmp.Or(os.Getenv("SPANLOOM_CACHE"), filepath.Join(home, ".cache", "spanloom"))
 	jaeger := exec.CommandContext(t.Context(), filepath.Join(cache, "bin", "jaeger"), "--config", config)

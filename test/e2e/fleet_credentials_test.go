@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/spanloom/spanloom/internal/bus"
+	"github.com/spanloom/spanloom/internal/child"
 	"github.com/spanloom/spanloom/internal/cluster"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/testkit/rig"
@@ -63,7 +64,7 @@ func TestEveryProgramLogsInOverMutualTLS(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			address := rig.FreeAddress(t)
+			address := child.FreeAddress()
 			options, err := server.ProcessConfigFile(rig.File(t, "nats.conf", fmt.Sprintf(
 				"listen: %q\njetstream {store_dir: %q, max_file_store: 1TB}\ntls {cert_file: %q, key_file: %q, ca_file: %[3]q, verify: true}\n%[5]s",
 				address, t.TempDir(), cert, key, c.settings)))

@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/spanloom/spanloom/internal/bus"
-	"github.com/spanloom/spanloom/internal/cluster"
+	"github.com/spanloom/spanloom/internal/child"
 	"github.com/spanloom/spanloom/internal/status"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/testkit/rig"
@@ -146,7 +146,7 @@ func TestNeitherAnEndlessTurnNorADeadSinkStopsTrimming(t *testing.T) {
 	t.Parallel()
 	const rounds, turns = 6, 100
 	config := rig.File(t, "spanloom.yaml", "retention: {log_size: 2MiB, results_size: 1MiB}")
-	s, load := rig.Start(t, "--config", config, "--otlp", "http://"+cluster.FreeAddress()), workload.Workload{Content: 2000}
+	s, load := rig.Start(t, "--config", config, "--otlp", "http://"+child.FreeAddress()), workload.Workload{Content: 2000}
 	b := s.Bus()
 	s.Post(eventOf("endless", "endless", "on_start", ""))
 	for i := range rounds {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/spanloom/spanloom/internal/child"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/testkit/rig"
 )
@@ -21,7 +22,7 @@ func TestAHookNeverStopsItsAgent(t *testing.T) {
 	testkit.Must(t, err)
 	defer silent.Close()
 	const good = `{"session_id":"s","hook_event_name":"Stop"}`
-	down := "http://" + rig.FreeAddress(t)
+	down := "http://" + child.FreeAddress()
 	for name, c := range map[string]struct {
 		args          []string
 		stdin, stderr string
@@ -96,7 +97,7 @@ func TestHooksFromThePrintedSettingsOutlastAnOutage(t *testing.T) {
 // BenchmarkHook times the whole process, which is what a coding agent waits for.
 func BenchmarkHook(b *testing.B) {
 	const payload = `{"session_id":"s","prompt_id":"p","hook_event_name":"PreToolUse","tool_name":"Bash","tool_use_id":"t","tool_input":{"command":"make"}}`
-	for name, server := range map[string]string{"up": rig.Start(b).URL, "down": rig.FreeAddress(b)} {
+	for name, server := range map[string]string{"up": rig.Start(b).URL, "down": child.FreeAddress()} {
 		spool := b.TempDir()
 		rig.Binary(b, "cmd/traces")
 		b.Run(name, func(b *testing.B) {

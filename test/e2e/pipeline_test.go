@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spanloom/spanloom/internal/bus"
+	"github.com/spanloom/spanloom/internal/child"
 	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/testkit/rig"
@@ -227,7 +228,7 @@ func TestOneService(t *testing.T) {
 	})
 
 	t.Run("a second service cannot share the data", func(t *testing.T) {
-		out := rig.Run(t, rig.Command(t, "cmd/assembler", "--data", s.Data, "--http", rig.FreeAddress(t), "--grpc", rig.FreeAddress(t)), nil)
+		out := rig.Run(t, rig.Command(t, "cmd/assembler", "--data", s.Data, "--http", child.FreeAddress(), "--grpc", child.FreeAddress()), nil)
 		if out.Code != 1 || !strings.Contains(out.Stderr, "another assembler is using") {
 			t.Fatalf("%+v", out)
 		}

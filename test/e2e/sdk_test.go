@@ -14,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/spanloom/spanloom/internal/bus"
+	"github.com/spanloom/spanloom/internal/child"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/testkit/rig"
 	tt "github.com/spanloom/spanloom/internal/tracertest"
@@ -48,7 +49,7 @@ func sdkPost(ctx context.Context, client *http.Client, url, body string) error {
 func TestSDKHandoffToAnotherProcessIsOneKeptTrace(t *testing.T) {
 	s := rig.Start(t, "--sample-rate", "0")
 	near := tt.New(t, tracer.Config{Bus: bus.Config{URL: s.NATS}, Agent: "near"})
-	address, conn := rig.FreeAddress(t), s.Bus().Conn
+	address, conn := child.FreeAddress(), s.Bus().Conn
 	for session, c := range map[string]struct {
 		args []string
 		ask  func(context.Context) error

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/spanloom/spanloom/internal/bus"
+	"github.com/spanloom/spanloom/internal/child"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/testkit/rig"
 	"github.com/spanloom/spanloom/pkg/events"
@@ -137,7 +138,7 @@ func TestEachTokenHasOnlyItsRights(t *testing.T) {
 
 func TestNoPasswordOfAURLIsShown(t *testing.T) {
 	t.Parallel()
-	nobody := rig.FreeAddress(t)
+	nobody := child.FreeAddress()
 	for _, store := range []string{"postgres://u:hunter2@" + nobody + "/db?sslpassword=hunter2", "mongodb://u:hunter2@" + nobody + "/db?serverSelectionTimeoutMS=100"} {
 		s := rig.Start(t, "--store", store, "--otlp", "http://u:hunter2@"+nobody+"?key=hunter2", "--config", quickGrace(t))
 		s.Post(healthyTurn("s", "t", "x")...)
@@ -153,7 +154,7 @@ func TestNoPasswordOfAURLIsShown(t *testing.T) {
 		}
 	}
 	for _, args := range [][]string{
-		{"cmd/assembler", "--nats", "nats://u:hunter2@" + nobody, "--store", "none", "--http", rig.FreeAddress(t), "--grpc", rig.FreeAddress(t)},
+		{"cmd/assembler", "--nats", "nats://u:hunter2@" + nobody, "--store", "none", "--http", child.FreeAddress(), "--grpc", child.FreeAddress()},
 		{"cmd/replay", "--nats", "nats://u:hunter2@" + nobody, "s"}, {"cmd/replay", "--nats", "nats://u:hunter2@[bad", "s"},
 		{"cmd/traces", "--server", "http://u:hunter2@" + nobody, "ls"}, {"cmd/assembler", "--check", "--otlp", "ftp://u:hunter2@" + nobody},
 	} {

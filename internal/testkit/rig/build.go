@@ -14,6 +14,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/spanloom/spanloom/internal/child"
 )
 
 const module = "github.com/spanloom/spanloom/"
@@ -65,12 +67,7 @@ func Binary(t testing.TB, pkg string) string {
 func Command(t testing.TB, pkg string, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), Binary(t, pkg), args...)
-	cmd.Env = []string{"GORACE=halt_on_error=1 atexit_sleep_ms=0"}
-	for _, v := range os.Environ() {
-		if !strings.HasPrefix(v, "SPANLOOM_") && !strings.HasPrefix(v, "OTEL_") {
-			cmd.Env = append(cmd.Env, v)
-		}
-	}
+	cmd.Env = append([]string{"GORACE=halt_on_error=1 atexit_sleep_ms=0"}, child.Environ()...)
 	return cmd
 }
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"github.com/spanloom/spanloom/internal/bus"
-	"github.com/spanloom/spanloom/internal/cluster"
+	"github.com/spanloom/spanloom/internal/child"
 	"github.com/spanloom/spanloom/internal/testkit"
 )
 
@@ -31,15 +31,12 @@ type Service struct {
 	exited  chan struct{}
 }
 
-// FreeAddress is cluster.FreeAddress.
-func FreeAddress(testing.TB) string { return cluster.FreeAddress() }
-
 // New prepares a service with more arguments, without starting it.
 func New(t testing.TB, args ...string) *Service {
 	t.Helper()
-	web, nats, dir := FreeAddress(t), FreeAddress(t), t.TempDir()
+	web, nats, dir := child.FreeAddress(), child.FreeAddress(), t.TempDir()
 	s := &Service{
-		URL: "http://" + web, GRPC: FreeAddress(t), NATS: "nats://" + nats, Data: filepath.Join(dir, "data"),
+		URL: "http://" + web, GRPC: child.FreeAddress(), NATS: "nats://" + nats, Data: filepath.Join(dir, "data"),
 		t: t, logPath: filepath.Join(dir, "service.log"),
 	}
 	if i := slices.Index(args, "--nats"); i >= 0 {

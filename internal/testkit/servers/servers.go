@@ -18,6 +18,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/spanloom/spanloom/internal/child"
 	"github.com/spanloom/spanloom/internal/testkit"
 )
 
@@ -48,15 +49,15 @@ func Start(t testing.TB, start func() (*Server, error)) *Server {
 
 // launch lets configure set a server up in a new folder and on a free port, and starts it.
 func launch(scheme string, configure func(*Server) error) (*Server, error) {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
+	_, port, err := net.SplitHostPort(child.FreeAddress())
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{scheme: scheme, port: strconv.Itoa(free.Addr().(*net.TCPAddr).Port)}
+	s := &Server{scheme: scheme, port: port}
 	if s.dir, err = os.MkdirTemp("", "spanloom-server"); err == nil {
 		err = configure(s)
 	}
-	if err = errors.Join(err, free.Close()); err == nil {
+	if err == nil {
 		err = s.Resume()
 	}
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/spanloom/spanloom/internal/bench"
+	"github.com/spanloom/spanloom/internal/retry"
 )
 
 const (
@@ -88,7 +89,7 @@ func (l *lab) inflict(ctx context.Context, f fault, on side) (string, error) {
 
 // tally waits until every turn that matters is whole, or no wait can still be running, and counts them.
 func (v *victim) tally(ctx context.Context, truths []bench.Truth, judge func(bench.Truth, bench.Arrival) (matters, whole bool)) string {
-	for deadline := time.Now().Add(lastWait); ; bench.Pause(ctx, 250*time.Millisecond) {
+	for deadline := time.Now().Add(lastWait); ; retry.Sleep(ctx, 250*time.Millisecond) {
 		var all, complete, partial int
 		v.out.Each(truths, func(t bench.Truth, got bench.Arrival) {
 			switch matters, whole := judge(t, got); {
@@ -124,7 +125,7 @@ func slowTurns(shape bench.Shape, over, lasting time.Duration, stop func(*victim
 		group.Go(func() error { return v.send.All(sending, bench.Batches(onTime(sending, shape, tick), v.encode, 1), 0) })
 		if stop != nil {
 			group.Go(func() error {
-				bench.Pause(sending, (over+lasting)/2)
+				retry.Sleep(sending, (over+lasting)/2)
 				stop(v)
 				return v.server.Start(ctx)
 			})
@@ -140,7 +141,7 @@ func onTime(ctx context.Context, shape bench.Shape, tick time.Duration) iter.Seq
 	return func(yield func(bench.Step) bool) {
 		start := time.Now()
 		for step := range shape.Steps(start) {
-			if bench.Pause(ctx, time.Until(start.Add(time.Duration(step.Tick)*tick))); !yield(step) {
+			if retry.Sleep(ctx, time.Until(start.Add(time.Duration(step.Tick)*tick))); !yield(step) {
 				return
 			}
 		}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/spanloom/spanloom/internal/bench"
+	"github.com/spanloom/spanloom/internal/child"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -63,12 +64,8 @@ func (l *lab) startJaeger(ctx context.Context) (*peer, error) {
 	return l.startPeer(ctx, "jaeger", jaegerConfig, settings{})
 }
 
-func (l *lab) startPeer(ctx context.Context, name, config string, s settings) (*peer, error) {
-	addresses, err := bench.Addresses(3)
-	if err != nil {
-		return nil, err
-	}
-	s.In, s.Query, s.QueryGRPC = addresses[0], addresses[1], addresses[2]
+func (l *lab) startPeer(ctx context.Context, name, config string, s settings) (_ *peer, err error) {
+	s.In, s.Query, s.QueryGRPC = child.FreeAddress(), child.FreeAddress(), child.FreeAddress()
 	if s.Dir, err = os.MkdirTemp("", "spanloom-versus-"); err != nil {
 		return nil, err
 	}
