@@ -2,7 +2,9 @@ package gateway
 
 import (
 	"bytes"
+	"compress/gzip"
 	"context"
+	"errors"
 	"net/http"
 	"testing"
 	"time"
@@ -45,7 +47,11 @@ func benchInputs(b *testing.B) ([]byte, *otlptest.Request) {
 				pairs = append(pairs, "gen_ai.tool.name", s.Name, "gen_ai.tool.call.id", s.CallID, "gen_ai.tool.call.arguments", string(s.Inputs))
 			}
 			for _, a := range s.Attrs {
-				pairs = append(pairs, a.Key, a.Value.String())
+				if a.Value.Type() == events.IntType {
+					pairs = append(pairs, a.Key, int(a.Value.Int()))
+				} else {
+					pairs = append(pairs, a.Key, a.Value.String())
+				}
 			}
 			span := otlptest.NewSpan(0, 0, s.Name, pairs...)
 			span.TraceId, span.SpanId, span.ParentSpanId = s.Trace[:], s.ID[:], s.Parent[:]
@@ -62,17 +68,17 @@ func BenchmarkIn(b *testing.B) {
 	lines, request := benchInputs(b)
 	binary, _ := proto.Marshal(request)
 	text, _ := protojson.Marshal(request)
-	receiver := otlpin.NewReceiver(func(_ context.Context, list []events.Event) error { g.frame(nil, list); return nil })
-	export := func(mediaType string, body []byte) {
-		if w := post(receiver, otlpwire.HTTPPath, bytes.NewReader(body), "Content-Type", mediaType); w.Code != http.StatusOK {
-			b.Fatal(w.Body)
-		}
-	}
+	var zipped bytes.Buffer
+	zip := gzip.NewWriter(&zipped)
+	_, err := zip.Write(binary)
+	testkit.Must(b, errors.Join(err, zip.Close()))
+	export := exporter(b, g)
 	for _, c := range []struct {
 		name string
 		run  func()
 	}{
 		{"otlp-protobuf", func() { export(otlpwire.ContentType, binary) }},
+		{"otlp-gzip", func() { export(otlpwire.ContentType, zipped.Bytes(), "Content-Encoding", "gzip") }},
 		{"otlp-json", func() { export("application/json", text) }},
 		{"events", func() {
 			_, _, err := g.read(bytes.NewReader(lines), new(httpio.Share), func(list []events.Event, text []byte) ([]events.Event, error) {
@@ -94,5 +100,35 @@ func BenchmarkIn(b *testing.B) {
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N*benchTurns*workload.SpansPerTurn), "ns/span")
 		})
+	}
+}
+
+// BenchmarkRecordings is BenchmarkIn for what real agents sent, a request at a time.
+func BenchmarkRecordings(b *testing.B) {
+	export := exporter(b, New(Config{Bus: testkit.StartNATS(b).Bus()}))
+	for _, r := range otlptest.Recordings(b) {
+		b.Run(r.Name, func(b *testing.B) {
+			size := 0
+			for _, document := range r.Documents {
+				size += len(document)
+			}
+			b.SetBytes(int64(size))
+			b.ReportAllocs()
+			for b.Loop() {
+				for _, document := range r.Documents {
+					export("application/json", document)
+				}
+			}
+		})
+	}
+}
+
+// exporter returns a function that takes an OTLP request as far as its frames.
+func exporter(b *testing.B, g *Gateway) func(mediaType string, body []byte, headers ...string) {
+	receiver := otlpin.NewReceiver(func(_ context.Context, list []events.Event) error { g.frame(nil, list); return nil })
+	return func(mediaType string, body []byte, headers ...string) {
+		if w := post(receiver, otlpwire.HTTPPath, bytes.NewReader(body), append(headers, "Content-Type", mediaType)...); w.Code != http.StatusOK {
+			b.Fatal(w.Body)
+		}
 	}
 }
