@@ -20,19 +20,19 @@ const maxItems = events.MaxAttrs - 96
 
 // Event masks and caps everything but the session, which is an address.
 func (r *Redactor) Event(e *events.Event) {
-	e.Kind = events.Kind(r.Name(string(e.Kind)))
 	e.CallID = r.Identity(e.CallID)
-	r.names(&e.Name, &e.Model, &e.Provider, &e.Component, &e.Feature)
+	r.names((*string)(&e.Kind), &e.Name, &e.Model, &e.Provider, &e.Component, &e.Feature)
 	e.Source = r.Source(e.Source)
 	r.Body(&e.Body)
 }
 
-func (r *Redactor) names(texts ...*string) {
+func (r *Redactor) names(texts ...*string) (changed bool) {
 	for _, s := range texts {
-		if *s != "" {
-			*s = r.Name(*s)
+		if *s != "" && (len(*s) > maxNameChars || !r.harmless(*s)) {
+			changed = update(s, r.Name(*s)) || changed
 		}
 	}
+	return changed
 }
 
 // Source returns s, or a masked copy of it.
@@ -129,9 +129,13 @@ func (r *Redactor) attrs(list *events.Attrs) (changed bool) {
 	}
 	for i := range as {
 		a := &as[i]
-		key, level := r.attrKey(a.Key)
-		if level == public && key == a.Key && r.isPlain(a) {
+		level, known := r.recall(a.Key)
+		if known && level == public && r.isPlain(a) {
 			continue
+		}
+		key := a.Key
+		if !known {
+			key, level = r.learn(key)
 		}
 		masked := r.value(*a, level)
 		if masked.Key = key; key != a.Key {
@@ -150,11 +154,12 @@ func (r *Redactor) attrs(list *events.Attrs) (changed bool) {
 
 // isPlain is the quick test that most values pass.
 func (r *Redactor) isPlain(a *events.Attr) bool {
-	switch v := a.Value; v.Type() {
+	switch v := &a.Value; v.Type() {
 	case events.IntType:
 		return v.Int() < 1e13 // Too short for a card.
 	case events.StringType:
-		return len(v.String()) <= r.maxChars && r.harmless(v.String())
+		text := v.String()
+		return len(text) <= r.maxChars && r.harmless(text)
 	case events.BytesType, events.JSONType:
 		return false
 	}
@@ -195,10 +200,7 @@ func (r *Redactor) value(a events.Attr, level secrecy) events.Attr {
 
 func (r *Redactor) otel(o *events.OTel) *events.OTel {
 	m := *o
-	changed := false
-	for _, s := range [...]*string{&m.Name, &m.Scope, &m.ScopeVersion, &m.ScopeSchema, &m.ResourceSchema} {
-		changed = update(s, r.Name(*s)) || changed
-	}
+	changed := r.names(&m.Name, &m.Scope, &m.ScopeVersion, &m.ScopeSchema, &m.ResourceSchema)
 	changed = update(&m.TraceState, r.capped(m.TraceState, DefaultMaxChars)) || changed
 	changed = r.attrs(&m.Resource) || changed
 	changed = r.attrs(&m.ScopeAttrs) || changed

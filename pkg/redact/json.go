@@ -197,7 +197,7 @@ const (
 // scanString reads a string and returns what is between its quotes.
 func (w *walker) scanString() (raw string, form stringForm) {
 	s, from := w.text, w.at+1
-	i := firstCue(s, from, secretCues|stringCue)
+	i := stringCues.first(s, from)
 	if byteAt(s, i) != '"' || i-from >= minBlob || len(w.r.patterns) > 0 {
 		form = suspect
 	}

@@ -6,6 +6,7 @@ import (
 	"hash/maphash"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 )
 
 // secrecy is what a key says about its value.
@@ -32,11 +33,11 @@ var (
 	counting = byteList("first last per max min num input output total prompt completion")
 
 	// Every secret key holds one of these fragments, and few others do.
-	keyCues, anyKeyCue = func() (v sieve, wanted uint64) {
+	keyCues = func() (v sieve) {
 		for fragment := range strings.FieldsSeq("token secret pass pwd cred autho cookie card signat key cvv") {
-			wanted |= v.add(anyCase(fragment)...)
+			v.add(anyCase(fragment)...)
 		}
-		return v, wanted
+		return v
 	}()
 )
 
@@ -74,22 +75,30 @@ type knownKey struct {
 
 var keySeed = maphash.MakeSeed()
 
-// attrKey masks an attribute's key and judges it. The same few keys come on every span, so it remembers them.
-func (r *Redactor) attrKey(key string) (masked string, level secrecy) {
-	slot := &r.knownKeys[maphash.String(keySeed, key)%uint64(len(r.knownKeys))]
-	known := slot.Load()
-	if known != nil && known.key == key {
-		return key, known.secrecy
+func (r *Redactor) slot(key string) *atomic.Pointer[knownKey] {
+	return &r.knownKeys[maphash.String(keySeed, key)%uint64(len(r.knownKeys))]
+}
+
+// recall returns the verdict on an attribute's key, if it is remembered. The same few keys come on every span.
+func (r *Redactor) recall(key string) (level secrecy, known bool) {
+	if k := r.slot(key).Load(); k != nil && k.key == key {
+		return k.secrecy, true
 	}
+	return public, false
+}
+
+// learn masks an attribute's key and judges it.
+func (r *Redactor) learn(key string) (masked string, level secrecy) {
+	masked, level = r.Name(key), r.secrecyOf(key)
 	// A slot changes hands seldom, or two keys that share it would allocate on every span.
-	if masked, level = r.Name(key), r.secrecyOf(key); masked == key && (known == nil || rand.N(64) == 0) {
+	if slot := r.slot(key); masked == key && (slot.Load() == nil || rand.N(64) == 0) {
 		slot.Store(&knownKey{strings.Clone(key), level})
 	}
 	return masked, level
 }
 
 func (r *Redactor) secrecyOf(key string) secrecy {
-	if at, _ := keyCues.next(key, 0, 0, anyKeyCue); at == len(key) && len(r.keys) == 0 || r.disabled {
+	if at, _ := keyCues.next(key, 0, 0); at == len(key) && len(r.keys) == 0 || r.disabled {
 		return public
 	}
 	var buf [128]byte

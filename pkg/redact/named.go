@@ -26,6 +26,11 @@ func findAssignment(r *Redactor, s string, at int) finding {
 	if c := byteAt(s, nameStart-1); name == "sig" && (c == '&' || c == '?') { // Azure's signed URLs.
 		level = max(level, secret)
 	}
+	label := ""
+	if name == "value" || name == "Value" {
+		label = labelOf(s[:nameStart])
+		level = max(level, r.secrecyOf(label))
+	}
 	if level == public || byteAt(s, at+1) == s[at] { // == and :: assign nothing.
 		return finding{}
 	}
@@ -40,6 +45,14 @@ func findAssignment(r *Redactor, s string, at int) finding {
 		from = blank.skip(s, from)
 	}
 	f, bare := value(s, from)
+	if bare && s[at] == ':' && f.to > f.from {
+		if block, ok := yamlBlock(s, f); ok {
+			return judged(s, block, level)
+		}
+		if label != "" && byteAt(s, blank.back(s, nameStart)-1) == '\n' {
+			return judged(s, finding{from: f.from, to: yamlEnd(s, f.to)}, level)
+		}
+	}
 	if rest := s[f.to:]; bare && s[at] == ':' && (strings.HasPrefix(rest, ` = "`) || strings.HasPrefix(rest, ` = '`)) { // That was its type.
 		f, bare = value(s, f.to+len(" = "))
 	}
@@ -175,7 +188,7 @@ func value(s string, from int) (f finding, bare bool) {
 	case '{', '[':
 		return finding{from: from, to: rawjson.End(s, open)}, false
 	}
-	if isCall(s[from:min(from+longestCall, len(s))]) {
+	if isCall(s[from:min(from+longestCall, len(s))], strings.HasSuffix(s[:from], "= ")) {
 		return finding{}, true
 	}
 	to := bareEnd(s, from)
@@ -185,19 +198,28 @@ func value(s string, from int) (f finding, bare bool) {
 			return finding{from: next, to: bareEnd(s, next)}, false
 		}
 	}
+	if byteAt(s, to) == ')' && strings.Count(s[from:to], "(") > strings.Count(s[from:to], ")") {
+		to++
+	}
 	return finding{from: from, to: to}, true
 }
 
 // longestCall keeps the search linear: nothing is hidden in a call, so the search comes back into it.
 const longestCall = 96
 
-// isCall reports whether s begins with code that fetches a secret.
-func isCall(s string) bool {
+// isCall reports whether s begins with code that fetches a secret. Spaced says that it follows "= ", as code mostly does.
+func isCall(s string, spaced bool) bool {
 	callee := (letter | joiner | dot).skip(s, 0)
 	if callee == 0 || byteAt(s, callee) != '(' && byteAt(s, callee) != '[' {
 		return strings.HasPrefix(s, "$(")
 	}
 	to := bareEnd(s, 0)
+	// One word with a bracket, such as Word(123), is as likely a password.
+	name := s[:callee]
+	isCode := dot.any(name) || !upper.at(name, 0) && !lower.all(name)
+	if c := byteAt(s, callee+1); !isCode && s[callee] == '(' && c != '"' && c != '\'' {
+		return spaced && !looksRandom(s[callee:max(to, callee)])
+	}
 	return to <= callee+1 || byteAt(s, to) == ')' || !looksRandom(s[callee:to])
 }
 

@@ -134,7 +134,7 @@ func (r *Redactor) capped(s string, limit int) string {
 // What Name would change becomes a stable pseudonym instead, so distinct values
 // stay distinct, and a look-up finds one by applying Identity to its query.
 func (r *Redactor) Identity(s string) string {
-	if r.Name(s) == s {
+	if s == "" || r.Name(s) == s {
 		return s
 	}
 	return r.pseudonym(s)

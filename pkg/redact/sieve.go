@@ -94,9 +94,9 @@ func byteAt(s string, i int) byte {
 // the shift-and algorithm: each position of each cue has a bit of the state,
 // which is set while the text so far matches the cue up to there.
 type sieve struct {
-	table  [256]uint64
-	starts uint64
-	used   int
+	table        [256]uint64
+	starts, ends uint64
+	used         int
 }
 
 // add takes the bytes allowed at each position of a cue, and returns the bit that signals a match.
@@ -111,13 +111,37 @@ func (v *sieve) add(cue ...string) uint64 {
 		}
 		v.used++
 	}
+	v.ends |= 1 << (v.used - 1)
 	return 1 << (v.used - 1)
 }
 
-// next returns the last byte of the first wanted cue from i on, or the end of s, and the state to go on with.
-func (v *sieve) next(s string, i int, state, wanted uint64) (int, uint64) {
-	for starts := v.starts; i < len(s); i++ {
-		if state = (state<<1 | starts) & v.table[s[i]]; state&wanted != 0 {
+// with returns a copy that has one more cue.
+func (v *sieve) with(cue ...string) sieve {
+	more := *v
+	more.add(cue...)
+	return more
+}
+
+// next returns the last byte of the first cue from i on, or the end of s, and the state to go on with.
+//
+// Until a cue has matched, no bit shifts onto a start. So a step can add the starts, which
+// takes one instruction with the shift, and only every fourth step needs to look for a match.
+func (v *sieve) next(s string, i int, state uint64) (int, uint64) {
+	starts, ends := v.starts, v.ends
+	state &^= ends
+	rest := s[min(i, len(s)):]
+	for ; len(rest) > 4; rest = rest[4:] {
+		a := (2*state + starts) & v.table[rest[0]]
+		b := (2*a + starts) & v.table[rest[1]]
+		c := (2*b + starts) & v.table[rest[2]]
+		d := (2*c + starts) & v.table[rest[3]]
+		if (a|b|c|d)&ends != 0 {
+			break
+		}
+		state = d
+	}
+	for i = len(s) - len(rest); i < len(s); i++ {
+		if state = (2*state + starts) & v.table[s[i]]; state&ends != 0 {
 			break
 		}
 	}

@@ -23,17 +23,16 @@ var (
 	cues      sieve
 	detectors [64]detector // By the bit that signals the cue.
 
-	secretCues, keyPrefixCue uint64
+	// These also stop at what needs repair, and at the end of a plain stretch of a JSON string.
+	textCues, stringCues sieve
 
-	dirtyCue  = cues.add("\x00" + byteRange(0x80, 0xff))
-	stringCue = cues.add(byteRange(0, 0x1f) + `"\`)
+	keyPrefixCue uint64
 )
 
 func init() {
 	on := func(find detector, cue ...string) uint64 {
 		bit := cues.add(cue...)
 		detectors[bits.TrailingZeros64(bit)] = find
-		secretCues |= bit
 		return bit
 	}
 	on(findURLPassword, ":", "/", "/")
@@ -50,18 +49,19 @@ func init() {
 	on(findPrivateKey, "-", "B", "E", "G")
 	keyPrefixCue = on(findProviderKey, prefixCue()...)
 	on(findProviderKey, "A", "KSI", "Iz", "Aa")
+	textCues, stringCues = cues.with("\x00"+byteRange(0x80, 0xff)), cues.with(byteRange(0, 0x1f)+`"\`)
 }
 
 // harmless is the quick test that nearly every name passes.
 func (r *Redactor) harmless(s string) bool {
-	return len(s) < minBlob && len(r.patterns) == 0 && firstCue(s, 0, secretCues|dirtyCue) == len(s)
+	return len(s) < minBlob && len(r.patterns) == 0 && textCues.first(s, 0) == len(s)
 }
 
-// firstCue returns where the first wanted cue from i on ends, or the end of s.
+// first returns where the first cue from i on ends, or the end of s.
 // The cue of keys' prefixes fits many a snake-case name, so it checks that one itself.
-func firstCue(s string, i int, wanted uint64) int {
+func (v *sieve) first(s string, i int) int {
 	for state := uint64(0); ; i++ {
-		if i, state = cues.next(s, i, state, wanted); i == len(s) || state&wanted != keyPrefixCue || hasKeyPrefix(s[:i+1]) {
+		if i, state = v.next(s, i, state); i == len(s) || state&v.ends != keyPrefixCue || hasKeyPrefix(s[:i+1]) {
 			return i
 		}
 	}
@@ -92,10 +92,10 @@ const maxFindings = 1 << 16
 func (r *Redactor) findSecrets(s string) (found []finding) {
 	var state uint64
 	for at := 0; ; at++ {
-		if at, state = cues.next(s, at, state, secretCues); at >= len(s) {
+		if at, state = cues.next(s, at, state); at >= len(s) {
 			return found
 		}
-		for hits := state & secretCues; hits != 0; hits &= hits - 1 {
+		for hits := state & cues.ends; hits != 0; hits &= hits - 1 {
 			f := detectors[bits.TrailingZeros64(hits)](r, s, at)
 			if !hidden(s[f.from:f.to]) {
 				if len(found) == maxFindings {

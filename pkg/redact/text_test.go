@@ -37,6 +37,11 @@ var secrets = []string{
 	"mysql -u root -p«hunter2» db", "sshpass -p '«a b»' ssh -p 22 h", "docker login -u me -p «hunter2» r.example",
 	"CREATE USER a WITH PASSWORD '«pw»'; ALTER USER b IDENTIFIED BY '«pw»'", "https://a.blob.core.windows.net/c?sv=2024&sig=«aB3%2Bx%3D»&sp=r",
 	"«dckr_pat_" + random + "» «sbp_" + random + "» «csk-" + strings.ToLower(random) + "»",
+	"env:\n- name: DB_PASSWORD\n  value: «two words» # set\n- name: HOME\n  value: /root\n- name: \"API_TOKEN\"\r\n  value: \"«abc»\"",
+	" - name: DB_PASSWORD # main\n-  value: «old1»\n+  value: «new»", "7\t- name: DB_PASSWORD\n8\t  value: «swordfish»",
+	"Name: /app/secret\nType: SecureString\nValue: «abc»", "[{name: DB_PASSWORD, value: «abc»}, {value: 1}]", `<add key="ApiKey" value="«abc»"/>`,
+	"- name: DB_PASSWORD\n  value: >-\n    «one\n\n    two»\n- name: x", "password: |\n  «swordfish»\nhost: h",
+	"PASSWORD=«Word(123)» x", "password: «word(abc)»", "password = «Word(123)»", "f(password=«Word(1)»)", "--password «Word()»",
 	"mail «jo.doe+x@mail.example.co.uk», «josé@example.com» or «li@163.com».",
 	"cards «4111111111111111», «4111 1111 1111 1111» 12/27, «5500-0000-0000-0004» and «378282246310005».",
 }
@@ -53,6 +58,8 @@ var ordinary = []string{
 	"--- PASS: TestFoo", "Pass --token to log in, or --password-stdin now; docker run -u 1000:1000 x", "secret_name=db password_file=/run/x has_password=true",
 	"**Token:** the unit of text. **Token**: a word or part", "use <token> or <b>this</b>", "input('Enter password ')", "sig=SIGKILL",
 	"mysql -p db; mkdir -p a; find . -print; docker run --name mysql -p3306:3306 x",
+	"- name: DB_PASSWORD\n  valueFrom:\n    configMapKeyRef: {name: db}\n- name: MAX_TOKENS\n  value: 4096\n- name: TOKEN\n  value: $(OTHER)",
+	`token = next(tokens) secret=token_hex(32) token=getToken(user1) password=input("a") password: System.getenv(NAME)`,
 	"-----BEGIN CERTIFICATE-----", "안녕하세요 🙂 \\u0000",
 }
 
@@ -151,6 +158,7 @@ func TestRepeatedCuesTakeLinearTime(t *testing.T) {
 		"4111 ", "-BEGIN ", "bearer ", " -u ", " -u [", " -u \"", "[", `\`, "***", " ", "key :", "tokens=[1,", "tokens:1/", "--token a(",
 		"://a:b@/", "://a:b@c,", "token=$A,", "token=1", "tokens=1.", "token:a,", "token: a,", "token={},", "token=true,", "cookie:a=b; ", "@a.", "@a-", "a.@",
 		"<token>", "a>", "*", "*:", "mysql -p", " login -p ", "password '", "password ',", `token: a = "`,
+		"value:", "name: token\nvalue: a ", "key:token\nvalue: 1", "token: |\n ", "tokens_x: |\n 1", "token=a(1)",
 	} {
 		text := strings.Repeat(unit, 400_000/len(unit))
 		t.Run(unit, func(t *testing.T) {

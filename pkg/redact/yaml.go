@@ -1,0 +1,61 @@
+package redact
+
+import "strings"
+
+// This file reads as much of YAML as it takes to find where a named secret lies.
+
+// labelOf returns the name that the end of s gives to a "value" that follows, as in
+// Kubernetes' "name: DB_PASSWORD", or nothing. The name may be up to two lines back.
+func labelOf(s string) string {
+	const reach, quoting = 256, "\"'\\ \t"
+	s = s[max(len(s)-reach, 0):]
+	for at, lines := len(s)-1, 0; at >= 0 && lines <= 2 && s[at] != '}'; at-- {
+		switch s[at] {
+		case '\n':
+			lines++
+		case ':', '=':
+			before := strings.TrimRight(s[:at], quoting)
+			switch before[word.back(before, len(before)):] {
+			case "name", "key", "Name", "Key":
+				label := strings.TrimLeft(s[at+1:], quoting)
+				return label[:(word|dot|base64Mark).skip(label, 0)]
+			case "value", "Value":
+				if lines == 0 { // On a line of its own, it may be the old value in a diff.
+					return ""
+				}
+			}
+		}
+	}
+	return ""
+}
+
+// yamlEnd returns the end of an unquoted value that goes on at i: that of its line, or a comment.
+func yamlEnd(s string, i int) int {
+	for i < len(s) && s[i] != '\n' && s[i] != '\r' && !strings.HasPrefix(s[i:], " #") {
+		i++
+	}
+	return blank.back(s, i)
+}
+
+// yamlBlock returns the indented lines that a value such as | or >- stands for.
+func yamlBlock(s string, header finding) (block finding, ok bool) {
+	if style := strings.TrimRight(s[header.from:header.to], "+-"); style != "|" && style != ">" {
+		return finding{}, false
+	}
+	from := jsonSpace.skip(s, header.to)
+	start := blank.back(s, from)
+	if start == from || s[start-1] != '\n' {
+		return finding{}, false
+	}
+	to, indent := from, from-start
+	for line := range strings.Lines(s[start:]) {
+		if text := strings.TrimRight(line, " \t\r\n"); text != "" {
+			if blank.skip(line, 0) < indent {
+				break
+			}
+			to = start + len(text)
+		}
+		start += len(line)
+	}
+	return finding{from: from, to: to}, true
+}
