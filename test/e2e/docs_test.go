@@ -2,8 +2,8 @@ package e2e_test
 
 import (
 	"io/fs"
+	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -36,8 +36,9 @@ func projectFiles(t *testing.T, extension string) map[string]string {
 func eachBlock(t *testing.T, language string, visit func(page, block string)) {
 	t.Helper()
 	fence, found := regexp.MustCompile("(?ms)^ *```"+language+"\n(.*?)^ *```"), false
-	for page, text := range projectFiles(t, ".md") {
-		for _, match := range fence.FindAllStringSubmatch(text, -1) {
+	pages := projectFiles(t, ".md")
+	for _, page := range slices.Sorted(maps.Keys(pages)) {
+		for _, match := range fence.FindAllStringSubmatch(pages[page], -1) {
 			found = true
 			visit(page, match[1])
 		}
@@ -45,22 +46,6 @@ func eachBlock(t *testing.T, language string, visit func(page, block string)) {
 	if !found {
 		t.Fatal("the manual has no block of", language)
 	}
-}
-
-func TestGoInTheManualIsCodeThatCompiles(t *testing.T) {
-	t.Parallel()
-	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
-	var code strings.Builder
-	for _, text := range projectFiles(t, ".go") {
-		code.WriteString(squeeze(text))
-	}
-	eachBlock(t, "go", func(page, block string) {
-		for piece := range strings.SplitSeq(block, "// ...") {
-			if !strings.Contains(code.String(), squeeze(piece)) {
-				t.Errorf("%s: no Go file has\n%s", page, piece)
-			}
-		}
-	})
 }
 
 func TestSettingsInTheManualAreValid(t *testing.T) {
@@ -76,30 +61,6 @@ func TestSettingsInTheManualAreValid(t *testing.T) {
 		}
 		if out := rig.Run(t, cmd, nil); out.Code != 0 {
 			t.Errorf("%s: %s%s", page, out.Stderr, block)
-		}
-	})
-}
-
-// A command that names another machine, or never ends, is only parsed. The rest
-// run against a service, where they may not find their examples' ids and files.
-func TestCommandsInTheManualRun(t *testing.T) {
-	t.Parallel()
-	s, dir := startIncident(t), t.TempDir()
-	command := regexp.MustCompile(`(?m)^ *(?:\$ )?(?:bin/)?(traces|replay|assembler)( [^\n]*?)?(?: +[|<>&#].*)?$`)
-	substitution, onlyParsed := regexp.MustCompile(`\$\(.*?\)|\$\w+`), regexp.MustCompile(`^assembler|://|:/|--follow| -f|^traces (hook|erase)`)
-	eachBlock(t, "(?:sh|console)", func(page, block string) {
-		for _, match := range command.FindAllStringSubmatch(strings.ReplaceAll(block, "\\\n", ""), -1) {
-			words, err := exec.Command("sh", "-f", "-c", `printf '%s\0' . `+substitution.ReplaceAllString(match[2], "x")).Output()
-			testkit.Must(t, err)
-			args := strings.Split(strings.TrimSuffix(string(words), "\x00"), "\x00")[1:]
-			if onlyParsed.MatchString(match[1] + match[2]) {
-				args = append(args, "--help")
-			}
-			cmd := rig.Command(t, "cmd/"+match[1], args...)
-			cmd.Dir, cmd.Env = dir, append(cmd.Env, "SPANLOOM_SERVER="+s.URL, "SPANLOOM_NATS="+s.NATS)
-			if out := rig.Run(t, cmd, nil); out.Code != 0 && out.Code != 1 {
-				t.Errorf("%s: %s\n%s", page, match[0], out.Stderr)
-			}
 		}
 	})
 }

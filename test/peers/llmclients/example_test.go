@@ -12,4 +12,5 @@ import (
 func Example() {
 	openai.NewClient(option.WithHTTPClient(llm.Client()))
 	anthropic.NewClient(anthropicoption.WithHTTPClient(llm.Client()))
+	// Output:
 }
