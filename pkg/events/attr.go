@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -154,9 +153,9 @@ func Quote(s string) JSON {
 
 // Get returns the last value under key.
 func (as Attrs) Get(key string) (Value, bool) {
-	for _, a := range slices.Backward(as) {
-		if a.Key == key {
-			return a.Value, true
+	for i := len(as) - 1; i >= 0; i-- { // slices.Backward would copy each.
+		if as[i].Key == key {
+			return as[i].Value, true
 		}
 	}
 	return Value{}, false
@@ -196,36 +195,43 @@ func (as *Attrs) UnmarshalJSON(text []byte) error {
 }
 
 // Fields lists the wire form: a list of [key, value] pairs.
-func (as *Attrs) Fields(c *wire.Codec) { wire.List(c, (*[]Attr)(as), MaxAttrs, (*Attr).fields) }
-
-func (a *Attr) fields(c *wire.Codec) {
-	r := c.Begin()
-	c.String(&a.Key)
+func (as *Attrs) Fields(c *wire.Codec) {
 	if c.Reading() {
-		a.Value = readValue(c)
-	} else {
-		a.Value.write(c)
+		wire.List(c, (*[]Attr)(as), MaxAttrs, (*Attr).read)
+	} else if !c.Absent(len(*as) == 0) {
+		wire.Put(c, appendAttrs, *as)
 	}
-	c.End(r)
 }
 
-func (v *Value) write(c *wire.Codec) {
-	switch v.typ {
-	case StringType:
-		c.PutString(v.text)
-	case IntType:
-		wire.Put(c, msgp.AppendInt64, v.Int())
-	case FloatType:
-		wire.Put(c, msgp.AppendFloat64, v.Float())
-	case BoolType:
-		wire.Put(c, msgp.AppendBool, v.Bool())
-	case BytesType:
-		wire.Put(c, msgp.AppendBytes, msgp.UnsafeBytes(v.text))
-	case JSONType:
-		r := c.Begin()
-		c.String(&v.text)
-		c.End(r)
+// appendAttrs goes round the codec: attributes are most of a span's fields, and none of a pair is ever left out.
+func appendAttrs(buf []byte, as Attrs) []byte {
+	const arrayOfOne, arrayOfTwo = 0x91, 0x92
+	buf = msgp.AppendArrayHeader(buf, uint32(len(as)))
+	for i := range as {
+		buf = msgp.AppendString(append(buf, arrayOfTwo), as[i].Key)
+		switch v := &as[i].Value; v.typ {
+		case StringType:
+			buf = msgp.AppendString(buf, v.text)
+		case IntType:
+			buf = msgp.AppendInt64(buf, v.Int())
+		case FloatType:
+			buf = msgp.AppendFloat64(buf, v.Float())
+		case BoolType:
+			buf = msgp.AppendBool(buf, v.Bool())
+		case BytesType:
+			buf = msgp.AppendBytes(buf, msgp.UnsafeBytes(v.text))
+		case JSONType:
+			buf = msgp.AppendString(append(buf, arrayOfOne), v.text)
+		}
 	}
+	return buf
+}
+
+func (a *Attr) read(c *wire.Codec) {
+	r := c.Begin()
+	c.String(&a.Key)
+	a.Value = readValue(c)
+	c.End(r)
 }
 
 func readValue(c *wire.Codec) (v Value) {

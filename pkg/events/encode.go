@@ -1,8 +1,11 @@
 package events
 
 import (
+	"bytes"
+	"iter"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spanloom/spanloom/internal/wire"
 )
@@ -13,39 +16,65 @@ const AttrCut = "spanloom.cut_bytes"
 // Encode returns the frames that hold events, in order. The events must share
 // a session of at most MaxSessionLen bytes. An event that is too large for a
 // frame of its own loses its payload, and keeps its place, status and usage.
-func Encode(events []Event) [][]byte {
-	var frames [][]byte
-	for len(events) > 0 {
-		n := min(len(events), MaxFrameEvents)
-		frame, fits := encodeFrame(events[:n])
-		for !fits && n > 1 {
-			n /= 2
-			frame, fits = encodeFrame(events[:n])
-		}
-		if !fits {
-			frame, _ = encodeFrame([]Event{events[0].stripped()})
-		}
-		frames, events = append(frames, frame), events[n:]
+func Encode(events []Event) (frames [][]byte) {
+	enc := encoders.Get().(*Encoder)
+	defer encoders.Put(enc)
+	for frame := range enc.Frames(events) {
+		frames = append(frames, bytes.Clone(frame))
+		enc.Reset()
 	}
 	return frames
 }
 
-func encodeFrame(events []Event) (frame []byte, fits bool) {
-	size := 0
-	for i := range events {
-		size += events[i].Size()
-		if !events[i].listsFit() {
-			return nil, false
+var encoders = sync.Pool{New: func() any { return new(Encoder) }}
+
+// Encoder makes frames in memory that it uses again. The zero Encoder is ready. It is not safe for concurrent use.
+type Encoder struct {
+	buf     []byte
+	codec   wire.Codec
+	sources sourceTable
+}
+
+// Frames yields what [Encode] returns. The frames are valid until Reset.
+func (enc *Encoder) Frames(events []Event) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for rest := events; len(rest) > 0; {
+			n := min(len(rest), MaxFrameEvents)
+			frame := enc.frame(rest[:n])
+			for frame == nil && n > 1 {
+				n /= 2
+				frame = enc.frame(rest[:n])
+			}
+			if frame == nil {
+				frame = enc.frame([]Event{rest[0].stripped()})
+			}
+			if rest = rest[n:]; !yield(frame) {
+				return
+			}
 		}
 	}
-	if size > MaxUnpacked/2 {
-		return nil, false
+}
+
+// Reset takes back the memory of the frames made so far, and keeps no more than a large frame needs.
+func (enc *Encoder) Reset() {
+	if enc.buf = enc.buf[:0]; cap(enc.buf) > 2*MaxFrameBytes {
+		enc.buf = nil
 	}
-	sources := sourceTable{list: make([]Source, 0, 1)}
+}
+
+// frame returns nil if the events do not fit in one.
+func (enc *Encoder) frame(events []Event) []byte {
+	sources := &enc.sources
+	defer sources.reset()
+	size := 0
 	for i := range events {
+		if size += events[i].Size(); size > MaxUnpacked/2 || !events[i].listsFit() {
+			return nil
+		}
 		sources.index(events[i].Source)
 	}
-	c := wire.Writer(make([]byte, 0, min(size/3+128, MaxFrameBytes)))
+	c := &enc.codec
+	*c = *wire.Writer(enc.buf)
 	r := c.Begin()
 	c.Version("frame", frameVersion)
 	c.String(&events[0].Session)
@@ -60,7 +89,14 @@ func encodeFrame(events []Event) (frame []byte, fits bool) {
 		wire.List(c, &events, 0, func(e *Event, c *wire.Codec) { e.Body.Fields(c) })
 	})
 	c.End(r)
-	return c.Bytes(), len(c.Bytes()) <= MaxFrameBytes
+	buf := c.Bytes()
+	*c = wire.Codec{}
+	frame := slices.Clip(buf[len(enc.buf):])
+	if len(frame) > MaxFrameBytes {
+		return nil
+	}
+	enc.buf = buf
+	return frame
 }
 
 // sourceTable numbers the distinct sources of a frame.
@@ -68,6 +104,11 @@ type sourceTable struct {
 	list      []Source
 	last      *Source
 	lastIndex uint32
+}
+
+func (t *sourceTable) reset() {
+	clear(t.list)
+	*t = sourceTable{list: t.list[:0]}
 }
 
 func (t *sourceTable) index(s *Source) uint32 {

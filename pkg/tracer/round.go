@@ -17,7 +17,7 @@ const (
 // address, so that a session's frames stay in order when some of them must be sent again.
 type round struct {
 	batches []batch
-	nodes   []*node
+	nodes   []*node // Recycled as soon as they are encoded, while they are still in the processor's cache.
 	bytes   int
 }
 
@@ -96,9 +96,6 @@ func (q *queue) settle(r *round) {
 		q.advance()
 	}
 	q.mu.Unlock()
-	for _, n := range r.nodes {
-		n.recycle()
-	}
 	clear(r.batches)
 	clear(r.nodes)
 	*r = round{batches: r.batches[:0], nodes: r.nodes[:0]}

@@ -21,8 +21,10 @@ type sender struct {
 	bus     *bus.Bus
 	backoff retry.Backoff
 
-	calls  []*node
-	events []events.Event
+	calls   []*node
+	events  []events.Event
+	encoder events.Encoder
+	frames  []bus.Frame
 }
 
 func (s *sender) run(ctx context.Context) {
@@ -79,24 +81,31 @@ func (s *sender) mask(e *events.Event) {
 }
 
 func (s *sender) send(ctx context.Context, r *round) {
-	frames := make([]bus.Frame, 0, len(r.batches))
 	for i := range r.batches {
 		b := &r.batches[i]
 		s.prepare(b)
-		frames = append(frames, bus.Frames(b.to.key, s.events)...)
+		for data := range s.encoder.Frames(s.events) {
+			s.frames = append(s.frames, bus.Frame{Key: b.to.key, Data: data})
+		}
 		clear(s.events)
+		for _, n := range b.nodes {
+			n.recycle()
+		}
 	}
 	err := s.backoff.Do(ctx, func() error {
 		if err := s.connected(); err != nil {
 			return err // The connection reports its own, better reason.
 		}
-		err := s.bus.Publish(ctx, frames)
+		err := s.bus.Publish(ctx, s.frames)
 		s.report(err)
 		return err
 	})
 	if err == nil {
 		s.queue.settle(r)
 	}
+	clear(s.frames)
+	s.frames = s.frames[:0]
+	s.encoder.Reset()
 }
 
 // prepare leaves the batch in s.events, fit to be published.

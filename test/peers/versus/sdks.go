@@ -20,16 +20,20 @@ import (
 
 // call is an event with the arguments of both SDKs made ready, so that making them counts for neither.
 type call struct {
-	*events.Event
 	opens bool
-	op    tracer.Op
 	err   error
 	name  string
+
+	op    tracer.Op
+	user  string
+	own   []events.Attr
+	usage events.Usage
+
 	attrs []attribute.KeyValue
 }
 
 func newCall(e *events.Event) call {
-	c := call{Event: e, opens: bench.Opens(e), op: tracer.Op{
+	c := call{opens: bench.Opens(e), user: e.Source.User, own: e.Attrs, usage: e.Usage, op: tracer.Op{
 		Type: e.Kind.Rule().Type, Name: e.Name, CallID: e.CallID, Iteration: e.Iteration, Model: e.Model, Provider: e.Provider, Feature: e.Feature,
 	}}
 	if e.Inputs != "" {
@@ -76,25 +80,25 @@ func newSpanloomSDK(url string) (sdk, error) {
 }
 
 func (s spanloomSDK) startTurn(ctx context.Context, session string, c *call) (context.Context, events.TraceID) {
-	ctx, span := s.StartTurn(ctx, tracer.Turn{Session: session, Agent: c.Name, User: c.Source.User}, c.Attrs...)
+	ctx, span := s.StartTurn(ctx, tracer.Turn{Session: session, Agent: c.op.Name, User: c.user}, c.own...)
 	return ctx, span.TraceID()
 }
 
 func (spanloomSDK) start(ctx context.Context, c *call) context.Context {
-	ctx, _ = tracer.Start(ctx, c.op, c.Attrs...)
+	ctx, _ = tracer.Start(ctx, c.op, c.own...)
 	return ctx
 }
 
 func (spanloomSDK) end(ctx context.Context, c *call) {
 	span := tracer.FromContext(ctx)
-	if c.Usage.Known() {
-		span.SetUsage(c.Usage)
+	if c.usage.Known() {
+		span.SetUsage(c.usage)
 	}
 	span.End(c.err)
 }
 
 func (spanloomSDK) span(ctx context.Context, c *call) {
-	_, span := tracer.Start(ctx, tracer.Op{Name: c.name}, c.Attrs...)
+	_, span := tracer.Start(ctx, tracer.Op{Name: c.name}, c.own...)
 	span.End(nil)
 }
 
@@ -136,7 +140,7 @@ func (otelSDK) end(ctx context.Context, c *call) {
 	span := trace.SpanFromContext(ctx)
 	span.SetAttributes(c.attrs...)
 	if c.err != nil {
-		span.SetStatus(codes.Error, c.Error)
+		span.SetStatus(codes.Error, c.err.Error())
 	}
 	span.End()
 }
