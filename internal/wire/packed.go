@@ -36,13 +36,22 @@ func (c *Codec) Pack(write func(*Codec)) {
 	c.PutRaw(plain)
 }
 
-// Unpack returns a reader for a field that Pack wrote and Raw read.
-// It refuses one that would grow past limit bytes, before allocating.
-func Unpack(field []byte, limit int) *Codec {
-	if field == nil {
-		return &Codec{reading: true}
+// An Unpacker keeps no more than this for the next field.
+const maxSpare = 64 << 10
+
+// Unpacker reads fields that Pack wrote and Raw read, each into the memory of the one before.
+type Unpacker struct {
+	codec Codec
+	spare []byte
+}
+
+// Unpack returns a reader for a field. It refuses one that would grow past limit bytes, before
+// allocating. The reader, and the strings that it reads, are valid until the next call.
+func (u *Unpacker) Unpack(field []byte, limit int) *Codec {
+	c := &u.codec
+	if *c = *Reader(field); field == nil {
+		c.at.next = 0
 	}
-	c := Reader(field)
 	if c.Next() != msgp.BinType {
 		return c
 	}
@@ -52,14 +61,19 @@ func Unpack(field []byte, limit int) *Codec {
 		c.Fail(fmt.Errorf("%d bytes after decompression is over the limit of %d", n, limit))
 		return c
 	}
-	plain, err := s2.Decode(nil, packed)
+	plain, err := s2.Decode(u.spare, packed)
 	if err != nil {
 		c.Fail(fmt.Errorf("decompress: %w", err))
 		return c
 	}
-	*c = *Reader(plain)
+	if *c = *Reader(plain); cap(plain) <= maxSpare {
+		u.spare = plain
+	}
 	return c
 }
+
+// Keep leaves the strings that have been read valid for ever.
+func (u *Unpacker) Keep() { u.spare = nil }
 
 // UnpackedSize returns how many bytes Unpack would make of a field.
 func UnpackedSize(field []byte) int {
@@ -77,7 +91,7 @@ func (c *Codec) Packed(limit int, fields func(*Codec)) {
 		c.Pack(fields)
 		return
 	}
-	inner := Unpack(c.Raw(), limit)
+	inner := new(Unpacker).Unpack(c.Raw(), limit)
 	fields(inner)
 	c.Fail(inner.err)
 }

@@ -59,7 +59,7 @@ type Aside struct {
 // New returns an assembler that has seen nothing.
 func New(cfg Config) *Assembler {
 	a := &Assembler{router: newRouter(cfg.withDefaults())}
-	a.builder.redactor = a.config.Redactor
+	a.builder.masker = newMasker(a.config.Redactor)
 	return a
 }
 
@@ -126,6 +126,9 @@ func (a *Assembler) Flush() {
 func (a *Assembler) Ready() Ready {
 	ready := a.ready
 	a.ready = Ready{}
+	if n := len(ready.Results); n > 0 { // Results are large, and the next batch will be much like this one.
+		a.ready.Results = make([]trace.Result, 0, n+n/4)
+	}
 	return ready
 }
 

@@ -2,10 +2,8 @@ package assembler
 
 import (
 	"cmp"
-	"strconv"
 
 	"github.com/spanloom/spanloom/pkg/events"
-	"github.com/spanloom/spanloom/pkg/redact"
 	"github.com/spanloom/spanloom/pkg/trace"
 )
 
@@ -14,11 +12,11 @@ const none = -1
 // builder makes one trace from its events, in steps: gather, build, and for a
 // trace that is kept, loadPayloads. It reuses its memory from trace to trace.
 type builder struct {
-	redactor *redact.Redactor
-	trace    trace.Trace
-	cut      events.Time
-	keep     string // The reason of a Keep event.
-	loaded   bool
+	*masker
+	trace  trace.Trace
+	cut    events.Time
+	keep   string // The reason of a Keep event.
+	loaded bool
 
 	frames  []*events.Frame
 	decoded int
@@ -49,13 +47,13 @@ type node struct {
 
 func (b *builder) reset() {
 	if len(b.items) > 4096 || len(b.frames) > 256 { // Do not hold on to the room that a giant needed.
-		*b = builder{redactor: b.redactor}
+		*b = builder{masker: b.masker}
 		return
 	}
 	clear(b.byID)
 	clear(b.iterations)
 	*b = builder{
-		redactor: b.redactor, frames: b.frames, items: b.items[:0], order: b.order[:0],
+		masker: b.masker, frames: b.frames, items: b.items[:0], order: b.order[:0],
 		spans: b.spans[:0], nodes: b.nodes[:0], byID: b.byID, iterations: b.iterations, downwards: b.downwards[:0],
 	}
 }
@@ -192,37 +190,5 @@ func (b *builder) summarize(done bool) {
 	if t.Tally(); t.SpanCount < counted {
 		t.Flags |= trace.CountMismatch
 	}
-	b.maskSummary(&who)
-}
-
-// name gives a span without a name the one that people would expect.
-func name(s *trace.Span, agent string) {
-	switch {
-	case s.Name != "":
-	case s.Type == events.Iteration && s.Iteration > 0:
-		s.Name = iterationName(s.Iteration)
-	case s.IsModel() && s.Model != "":
-		s.Name = s.Model
-	case s.Type == events.Turn && agent != "":
-		s.Name = agent
-	default:
-		s.Name = s.Type.String()
-	}
-}
-
-func iterationName(n int) string { return "iteration " + strconv.Itoa(n) }
-
-// maskSummary is for publishers that did not mask.
-func (b *builder) maskSummary(who *events.Source) {
-	t, r := &b.trace, b.redactor
-	who = r.Source(who)
-	t.Origin, t.Agent, t.User, t.Service, t.Environment, t.Instance = who.Origin, who.Agent, who.User, who.Service, who.Environment, who.Instance
-	t.Session, t.Name = redact.Clean(t.Session), r.Name(t.Name)
-	for i := range t.Tools {
-		t.Tools[i].Name = r.Name(t.Tools[i].Name)
-	}
-	for i := range t.Models {
-		m := &t.Models[i]
-		m.Model, m.Provider, m.Component, m.Feature = r.Name(m.Model), r.Name(m.Provider), r.Name(m.Component), r.Name(m.Feature)
-	}
+	b.maskSummary(&t.Summary, &who)
 }

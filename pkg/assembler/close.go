@@ -82,24 +82,23 @@ func (a *Assembler) close(t *turn) {
 		a.erase(t)
 		return
 	}
-	result := trace.Result{Trace: b.trace}
-	result.Revision = int(t.prior.revision) + 1
 	var before *trace.Trace
-	news := len(result.Spans) > 0
+	news := len(b.trace.Spans) > 0
 	if t.prior.revision > 0 {
-		earlier := builder{redactor: b.redactor}
+		earlier := builder{masker: b.masker}
 		before = earlier.rebuild(&a.router, t)
 		news = news && (t.prior.evicted || before == nil || b.differsFrom(&earlier))
 	}
 	if news {
-		if before != nil {
+		a.ready.Results = append(a.ready.Results, trace.Result{Trace: b.trace})
+		result := &a.ready.Results[len(a.ready.Results)-1]
+		if result.Revision = int(t.prior.revision) + 1; before != nil {
 			result.Replaces, result.Changes = &before.Summary, changes(before.Spans, result.Spans)
 		}
 		if a.config.Observe != nil {
-			a.config.Observe(&result)
+			a.config.Observe(result)
 		}
-		a.judge(t, &result)
-		a.ready.Results = append(a.ready.Results, result)
+		a.judge(t, result)
 		t.prior = outcomeOf(&result.Summary)
 	} else {
 		t.prior.log = t.prior.log.Join(t.log)

@@ -50,7 +50,7 @@ func (b *builder) decode(data []byte) *events.Frame {
 		b.frames = append(b.frames, new(events.Frame))
 	}
 	frame := b.frames[b.decoded]
-	if b.decoded++; frame.Decode(data) != nil {
+	if b.decoded++; frame.Peek(data) != nil {
 		b.trace.Flags |= trace.EventsLost // It decoded once, so this is another message under its number.
 	}
 	return frame

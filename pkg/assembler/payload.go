@@ -23,7 +23,7 @@ func (b *builder) loadPayloads() {
 		b.byID[spans[i].ID] = int32(i)
 	}
 	for _, it := range b.order {
-		if it.node == none {
+		if it.frame.Keep(); it.node == none { // From here on the spans may outlive the builder.
 			continue
 		}
 		s := &spans[b.byID[b.nodes[it.node].id]]
@@ -69,7 +69,7 @@ func (b *builder) annotation(it *item, body *events.Body) trace.Annotation {
 func (b *builder) maskSpan(s *trace.Span) {
 	r := b.redactor
 	for _, text := range [...]*string{&s.Name, &s.Model, &s.Provider, &s.Component, &s.Feature} {
-		*text = r.Name(*text)
+		*text = b.maskName(*text)
 	}
 	s.CallID = r.Identity(s.CallID)
 	if s.Risk != 0 {

@@ -44,7 +44,7 @@ func (r *Replay) Add(m bus.Message) error {
 func (r *Replay) Traces(now events.Time) iter.Seq[trace.Trace] {
 	return func(yield func(trace.Trace) bool) {
 		r.now = max(r.now, time.Duration(now))
-		b := builder{redactor: r.config.Redactor}
+		b := builder{masker: newMasker(r.config.Redactor)}
 		for _, t := range slices.SortedFunc(maps.Values(r.turns), (*turn).compare) {
 			if t.state == nil {
 				continue

@@ -40,7 +40,7 @@ func newRouter(cfg Config) router {
 // route files m, and leaves in r.touched the open turns that it affects.
 func (r *router) route(m bus.Message) error {
 	r.message, r.touched = m, r.touched[:0]
-	if err := r.frame.Decode(m.Data); err != nil {
+	if err := r.frame.Peek(m.Data); err != nil {
 		return err
 	}
 	// Turns are placed first, so that the order within a frame does not matter to the rest.

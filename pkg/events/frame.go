@@ -31,26 +31,42 @@ type Frame struct {
 	packedBodies []byte
 	bodies       []Body
 	bodiesErr    error
+
+	// Memory that Peek reuses.
+	codec    wire.Codec
+	unpacker wire.Unpacker
+	sources  []Source
 }
 
 var noSource = &Source{}
 
 // Decode reads a message's heads into f, reusing the memory of f.Heads.
 func (f *Frame) Decode(data []byte) error {
-	*f = Frame{Heads: f.Heads[:0]}
-	c := wire.Reader(data)
+	defer f.Keep()
+	return f.Peek(data)
+}
+
+// Keep leaves the strings and sources of the last Peek valid after the next.
+func (f *Frame) Keep() {
+	f.unpacker.Keep()
+	f.sources = nil
+}
+
+// Peek is Decode without allocation. What the heads point to is overwritten by the next call, unless Keep comes first.
+func (f *Frame) Peek(data []byte) error {
+	f.Session, f.bodies, f.bodiesErr, f.codec = "", nil, nil, *wire.Reader(data)
+	c := &f.codec
 	r := c.Begin()
 	c.Version("frame", frameVersion)
 	c.String(&f.Session)
-	var sources []Source
-	wire.List(c, &sources, MaxFrameEvents, (*Source).Fields)
+	wire.List(c, &f.sources, MaxFrameEvents, (*Source).Fields)
 	packedHeads := c.Raw()
-	heads := wire.Unpack(packedHeads, MaxUnpacked)
+	heads := f.unpacker.Unpack(packedHeads, MaxUnpacked)
 	wire.List(heads, &f.Heads, MaxFrameEvents, func(h *Head, c *wire.Codec) {
 		var source uint32
 		h.fields(c, &source)
-		if h.Source = noSource; int(source) < len(sources) {
-			h.Source = &sources[source]
+		if h.Source = noSource; int(source) < len(f.sources) {
+			h.Source = &f.sources[source]
 		}
 		c.Fail(h.check())
 	})
@@ -72,7 +88,7 @@ func (f *Frame) Decode(data []byte) error {
 // decoded it returns an empty one beside the error.
 func (f *Frame) Body(i int) (*Body, error) {
 	if f.packedBodies != nil {
-		c := wire.Unpack(f.packedBodies, MaxUnpacked)
+		c := new(wire.Unpacker).Unpack(f.packedBodies, MaxUnpacked)
 		wire.List(c, &f.bodies, len(f.Heads), (*Body).Fields)
 		if f.packedBodies = nil; c.Err() != nil {
 			f.bodies, f.bodiesErr = nil, fmt.Errorf("decode frame's bodies: %w", c.Err())

@@ -19,7 +19,7 @@ func (t *Trace) Tally() {
 	w.sumUpwards(t.Spans)
 	w.markDownwards(t.Spans)
 
-	t.Totals = Totals{Models: []ModelCalls{}, Tools: []ToolCalls{}}
+	t.Totals = Totals{Models: w.models[:0], Tools: w.tools[:0]}
 	var models index[modelGroup]
 	var tools index[string]
 	for i := range t.Spans {
@@ -45,6 +45,8 @@ func (t *Trace) Tally() {
 			t.Tools[j].add(s)
 		}
 	}
+	w.models, w.tools = t.Models, t.Tools
+	t.Models, t.Tools = append([]ModelCalls{}, t.Models...), append([]ToolCalls{}, t.Tools...) // Never nil, for JSON.
 }
 
 type modelGroup struct {
@@ -85,8 +87,10 @@ func (t *Trace) count(s *Span) {
 var tallies = sync.Pool{New: func() any { return new(tally) }}
 
 type tally struct {
-	tree  Tree
-	notes []note
+	tree   Tree
+	notes  []note
+	models []ModelCalls
+	tools  []ToolCalls
 }
 
 // note is what a span's relatives tell about it. "The same call" is the reach
