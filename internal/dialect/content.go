@@ -5,8 +5,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 )
@@ -51,10 +49,7 @@ func Restore(a events.Attr, b *events.Body) events.Attr {
 
 // PayloadText returns a JSON string without its quotes, and other JSON as it stands.
 func PayloadText(payload events.JSON) string {
-	if strings.HasPrefix(string(payload), `"`) {
-		return gjson.Parse(string(payload)).Str
-	}
-	return string(payload)
+	return rawjson.Text(string(payload))
 }
 
 // WithoutContent returns b without prompts, arguments and results, in whichever

@@ -10,10 +10,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tidwall/gjson"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/spanloom/spanloom/internal/otlpwire"
+	"github.com/spanloom/spanloom/internal/rawjson"
 )
 
 // scalar writes a JSON value as a protobuf field. Its errors never quote the value, which has not been masked.
@@ -21,17 +21,19 @@ type scalar func(w *otlpwire.Writer, num protowire.Number, v string) error
 
 // unquote returns what a string holds, and nothing for another value.
 func unquote(v string) string {
-	if v[0] == '"' && strings.IndexByte(v, '\\') < 0 {
-		return v[1 : len(v)-1]
+	if v[0] != '"' {
+		return ""
 	}
-	return gjson.Parse(v).Str
+	return rawjson.Text(v)
 }
 
 func text(w *otlpwire.Writer, num protowire.Number, v string) error {
 	if v[0] != '"' {
 		return errors.New("must be a string")
 	}
-	w.String(num, unquote(v))
+	start := w.Begin(num)
+	w.Buf = rawjson.AppendText(w.Buf, v[1:len(v)-1], "\uFFFD")
+	w.End(start)
 	return nil
 }
 

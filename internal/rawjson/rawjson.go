@@ -37,16 +37,12 @@ func End(s string, i int) int {
 }
 
 func closingQuote(s string, i int) int {
-	for {
-		n := strings.IndexByte(s[i+1:], '"')
-		if n < 0 {
-			return len(s)
-		}
-		i += n + 1
-		if escapes := i - len(strings.TrimRight(s[:i], `\`)); escapes%2 == 0 {
-			return i
+	for i = plainEnd(s, i+1); i < len(s) && s[i] != '"'; i = plainEnd(s, i+1) {
+		if s[i] == '\\' {
+			i++
 		}
 	}
+	return min(i, len(s))
 }
 
 // Members yields the keys and values of an object, or the items of an array
@@ -89,9 +85,7 @@ func Text(value string) string {
 	if !strings.Contains(value, `\`) {
 		return value[1 : len(value)-1]
 	}
-	var text string
-	_ = json.Unmarshal([]byte(value), &text) // A broken string holds nothing.
-	return text
+	return string(AppendText(nil, value[1:len(value)-1], "\uFFFD"))
 }
 
 // OneLine returns valid JSON without the white space around it, and compacted if it has line breaks.

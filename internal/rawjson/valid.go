@@ -73,34 +73,12 @@ func validContainer(s string, i, depth int) int {
 	}
 }
 
-// stringStops holds the bytes that do not stand for themselves in a string.
-var stringStops = func() (stops [256]bool) {
-	for c := range stops {
-		stops[c] = c < ' ' || c == '"' || c == '\\'
-	}
-	return stops
-}()
-
 func validString(s string, i int) int {
 	if at(s, i) != '"' {
 		return invalid
 	}
-	for i++; i < len(s); i++ {
-		for i < len(s) && !stringStops[s[i]] {
-			i++
-		}
-		switch c := at(s, i); {
-		case c == '"':
-			return i + 1
-		case c < ' ':
-			return invalid
-		case strings.IndexByte(`"\/bfnrt`, at(s, i+1)) >= 0:
-			i++
-		case at(s, i+1) != 'u' || i+6 > len(s) || strings.Trim(s[i+2:i+6], "0123456789abcdefABCDEF") != "":
-			return invalid
-		}
-	}
-	return invalid
+	end, _ := StringEnd(s, i+1)
+	return end
 }
 
 func validNumber(s string, i int) int {

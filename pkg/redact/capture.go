@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -67,7 +68,7 @@ func noteSize(payload events.JSON, size *int) {
 	*size = chars(s) - len(`""`)
 	for i := strings.IndexByte(s, '\\'); i >= 0; i = strings.IndexByte(s, '\\') {
 		saved := len(`\n`) - 1
-		if c, ok := codeUnit(s[i:]); ok {
+		if c, ok := rawjson.CodeUnit(s[i:]); ok {
 			if saved = len(`\u0000`) - 1; c >= 0xdc00 && c <= 0xdfff {
 				saved++ // The first half of the pair was the character.
 			}

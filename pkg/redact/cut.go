@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"encoding/binary"
 	"slices"
 	"strconv"
 	"strings"
@@ -32,7 +33,18 @@ func splitCut(s string) (kept string, lost int) {
 	return s, 0
 }
 
-func chars(s string) int { return utf8.RuneCountInString(s) }
+// chars counts characters, and passes quickly over ASCII.
+func chars(s string) (n int) {
+	for len(s) >= 8 {
+		if binary.LittleEndian.Uint64([]byte(s[:8]))&0x8080808080808080 == 0 {
+			n, s = n+8, s[8:]
+		} else {
+			_, size := utf8.DecodeRuneInString(s)
+			n, s = n+1, s[size:]
+		}
+	}
+	return n + utf8.RuneCountInString(s)
+}
 
 // cutText keeps limit characters, and says how many this cut and earlier ones took.
 func cutText(s string, limit int) string {

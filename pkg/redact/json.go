@@ -1,11 +1,8 @@
 package redact
 
 import (
-	"strconv"
 	"strings"
 	"sync"
-	"unicode/utf16"
-	"unicode/utf8"
 	"unsafe"
 
 	"github.com/spanloom/spanloom/internal/rawjson"
@@ -201,17 +198,16 @@ func (w *walker) scanString() (raw string, form stringForm) {
 	if byteAt(s, i) != '"' || i-from >= minBlob || len(w.r.patterns) > 0 {
 		form = suspect
 	}
-	for i = jsonStop.until(s, i); byteAt(s, i) == '\\'; i = jsonStop.until(s, i+2) {
-		form = escaped
-		if _, ok := codeUnit(s[i:]); !ok && strings.IndexByte(escapeLetters, byteAt(s, i+1)) < 0 {
+	end, hasEscape := i+1, false
+	if byteAt(s, i) != '"' {
+		if end, hasEscape = rawjson.StringEnd(s, i); end < 0 {
 			return "", broken
 		}
 	}
-	if byteAt(s, i) != '"' {
-		return "", broken
+	if w.at = end; hasEscape {
+		form = escaped
 	}
-	w.at = i + 1
-	return s[from:i], form
+	return s[from : end-1], form
 }
 
 func (w *walker) literal(text string) bool {
@@ -258,42 +254,9 @@ var buffers = sync.Pool{New: func() any { return new(buffer) }}
 // String is valid until the buffer goes back to the pool.
 func (b *buffer) String() string { return unsafe.String(unsafe.SliceData(b.bytes), len(b.bytes)) }
 
-const escapeLetters, escapeValues = `n"\/tbfr`, "\n\"\\/\t\b\f\r"
-
 // unescape decodes the inside of a valid JSON string. Half a surrogate pair becomes an invalid byte, for Clean to find.
 func unescape(raw string) *buffer {
 	buf := buffers.Get().(*buffer)
-	b := buf.bytes[:0]
-	for {
-		i := strings.IndexByte(raw, '\\')
-		if i < 0 {
-			b = append(b, raw...)
-			buf.bytes = b
-			return buf
-		}
-		b, raw = append(b, raw[:i]...), raw[i:]
-		c, ok := codeUnit(raw)
-		if !ok {
-			b, raw = append(b, escapeValues[strings.IndexByte(escapeLetters, raw[1])]), raw[2:]
-			continue
-		}
-		if raw = raw[6:]; utf16.IsSurrogate(c) {
-			low, _ := codeUnit(raw)
-			if c = utf16.DecodeRune(c, low); c == utf8.RuneError {
-				b = append(b, 0xff)
-				continue
-			}
-			raw = raw[6:]
-		}
-		b = utf8.AppendRune(b, c)
-	}
-}
-
-// codeUnit reads the \uXXXX that s may begin with.
-func codeUnit(s string) (rune, bool) {
-	if len(s) < 6 || s[:2] != `\u` {
-		return 0, false
-	}
-	n, err := strconv.ParseUint(s[2:6], 16, 16)
-	return rune(n), err == nil
+	buf.bytes = rawjson.AppendText(buf.bytes[:0], raw, "\xff")
+	return buf
 }

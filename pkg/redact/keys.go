@@ -25,7 +25,7 @@ type keyRule struct {
 }
 
 var (
-	secretWords = byteList("token secret password passwd passphrase credential authorization cookie cardnumber amzsignature " +
+	secretWords = byInitial("token secret password passwd passphrase credential authorization cookie cardnumber amzsignature " +
 		"apikey privatekey accesskey accountkey signingkey encryptionkey masterkey subscriptionkey")
 	// After a secret word, these make the key a fact about the secret, or another word altogether.
 	describing = byteList("count usage used detail limit budget length type name file path expir modality policy required iz ary cutter")
@@ -42,6 +42,13 @@ var (
 )
 
 func byteList(words string) [][]byte { return bytes.Fields([]byte(words)) }
+
+func byInitial(words string) (table [256][][]byte) {
+	for _, w := range byteList(words) {
+		table[w[0]] = append(table[w[0]], w)
+	}
+	return table
+}
 
 func (r *Redactor) addKeys(keys []string, s secrecy) error {
 	for _, key := range keys {
@@ -98,7 +105,7 @@ func (r *Redactor) learn(key string) (masked string, level secrecy) {
 }
 
 func (r *Redactor) secrecyOf(key string) secrecy {
-	if at, _ := keyCues.next(key, 0, 0); at == len(key) && len(r.keys) == 0 || r.disabled {
+	if keyCues.matches(key) == 0 && len(r.keys) == 0 || r.disabled {
 		return public
 	}
 	var buf [128]byte
@@ -110,8 +117,8 @@ func (r *Redactor) secrecyOf(key string) secrecy {
 	}
 	found := shortSecrecy(key, name)
 	for i, c := range name {
-		for _, w := range secretWords {
-			if c == w[0] && bytes.HasPrefix(name[i:], w) {
+		for _, w := range secretWords[c] {
+			if bytes.HasPrefix(name[i:], w) {
 				found = max(found, wordSecrecy(name[:i], w, name[i+len(w):]))
 			}
 		}

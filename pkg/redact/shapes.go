@@ -14,6 +14,9 @@ type providerKey struct {
 	min    int // Bytes after the prefix.
 }
 
+// shortestKey is the length of the shortest of providerKeys.
+const shortestKey = len("sk-") + 12
+
 // providerKeys lists keys by the last byte but one of their prefix.
 var providerKeys = func() (table [256][]providerKey) {
 	add := func(body class, minLen int, prefixes string) {
@@ -33,12 +36,12 @@ var providerKeys = func() (table [256][]providerKey) {
 	return table
 }()
 
-// prefixCue matches the ends of the prefixes that end in a separator.
-func prefixCue() []string {
+// prefixCue matches the ends of the prefixes that end in one of the separators.
+func prefixCue(separators string) []string {
 	cue := make([]string, 3)
 	for _, keys := range providerKeys {
 		for _, k := range keys {
-			if end := k.prefix[len(k.prefix)-3:]; !alnum.at(end, 2) {
+			if end := k.prefix[len(k.prefix)-3:]; strings.Contains(separators, end[2:]) {
 				cue[0], cue[1], cue[2] = cue[0]+end[:1], cue[1]+end[1:2], cue[2]+end[2:]
 			}
 		}

@@ -16,7 +16,6 @@ const (
 	blank      // Space and tab.
 	valueEnd   // What no unquoted value holds.
 	jsonSpace
-	jsonStop // What ends a plain stretch of a JSON string.
 
 	letter = lower | upper
 	alnum  = letter | digit
@@ -32,7 +31,7 @@ var classes = func() (table [256]class) {
 	for c, members := range map[class]string{
 		lower: lowers, upper: strings.ToUpper(lowers), digit: digits, hexDigit: digits + "abcdef",
 		joiner: "-_", dot: ".", base64Mark: "+/", blank: " \t", valueEnd: byteRange(0, ' ') + "\"'`",
-		jsonSpace: " \t\r\n", jsonStop: byteRange(0, 0x1f) + `"\`,
+		jsonSpace: " \t\r\n",
 	} {
 		for _, b := range []byte(members) {
 			table[b] |= c
@@ -146,6 +145,16 @@ func (v *sieve) next(s string, i int, state uint64) (int, uint64) {
 		}
 	}
 	return i, state
+}
+
+// matches returns the bits of all cues in s. It suits short text, where stopping early saves nothing.
+func (v *sieve) matches(s string) (hits uint64) {
+	var state uint64
+	for _, c := range []byte(s) {
+		state = (state<<1 | v.starts) & v.table[c]
+		hits |= state
+	}
+	return hits & v.ends
 }
 
 // anyCase returns the cue that matches text in either case.

@@ -26,7 +26,7 @@ var (
 	// These also stop at what needs repair, and at the end of a plain stretch of a JSON string.
 	textCues, stringCues sieve
 
-	keyPrefixCue uint64
+	keyPrefixCues uint64
 )
 
 func init() {
@@ -47,21 +47,29 @@ func init() {
 	on(findCard, "23456", digits, digits, digits, digits+" -", digits, digits, digits, digits, digits+" -", digits, digits)
 	on(findJWT, "e", "y", "J")
 	on(findPrivateKey, "-", "B", "E", "G")
-	keyPrefixCue = on(findProviderKey, prefixCue()...)
+	for _, separators := range []string{"-", "_", "./"} {
+		keyPrefixCues |= on(findProviderKey, prefixCue(separators)...)
+	}
 	on(findProviderKey, "A", "KSI", "Iz", "Aa")
 	textCues, stringCues = cues.with("\x00"+byteRange(0x80, 0xff)), cues.with(byteRange(0, 0x1f)+`"\`)
 }
 
 // harmless is the quick test that nearly every name passes.
 func (r *Redactor) harmless(s string) bool {
-	return len(s) < minBlob && len(r.patterns) == 0 && textCues.first(s, 0) == len(s)
+	if len(r.patterns) > 0 || len(s) >= minBlob {
+		return false
+	}
+	if len(s) < shortestKey {
+		return textCues.matches(s)&^keyPrefixCues == 0
+	}
+	return textCues.first(s, 0) == len(s)
 }
 
 // first returns where the first cue from i on ends, or the end of s.
-// The cue of keys' prefixes fits many a snake-case name, so it checks that one itself.
+// The cues of keys' prefixes fit many a snake-case name, so it checks those itself.
 func (v *sieve) first(s string, i int) int {
 	for state := uint64(0); ; i++ {
-		if i, state = v.next(s, i, state); i == len(s) || state&v.ends != keyPrefixCue || hasKeyPrefix(s[:i+1]) {
+		if i, state = v.next(s, i, state); i == len(s) || state&v.ends&^keyPrefixCues != 0 || hasKeyPrefix(s[:i+1]) {
 			return i
 		}
 	}

@@ -16,7 +16,7 @@ var (
 
 // In each case, what stands between « and » must be masked, and nothing else.
 var secrets = []string{
-	"key «" + canary + "», twice «" + canary + "».",
+	"«sk-" + random[:12] + "»", "key «" + canary + "», twice «" + canary + "».",
 	"«ghp_" + random + "» «github_pat_11" + random + "» «xoxb-" + "1234-" + random + "» «hf_" + random + "»",
 	"«AKIA" + "IOSFODNN7EXAMPLE» «AIza" + random + "» «sk_live_" + random + "» «ya29." + random + "»",
 	"post to https://«hooks.slack.com/services/" + "T000/B000/" + random + "»",
