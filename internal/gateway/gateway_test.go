@@ -7,12 +7,12 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
 	collector "go.opentelemetry.io/proto/otlp/collector/trace/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -59,9 +59,7 @@ func TestSendersAreToldToRetryUntilTheLogHasTheirEvents(t *testing.T) {
 	testkit.Must(t, err)
 	defer b.Close()
 	g := New(Config{Bus: b, MaxInFlight: 1 << 20})
-	server := grpc.NewServer()
-	g.OTLP().RegisterGRPC(server)
-	conn := otlptest.Serve(t, server)
+	conn := otlptest.Serve(t, g.OTLP().GRPCServer())
 
 	sendAll := func(when, says string, want codes.Code) {
 		for path, body := range requests {
@@ -89,6 +87,30 @@ func TestSendersAreToldToRetryUntilTheLogHasTheirEvents(t *testing.T) {
 	}
 	if err := other.Grow(2 << 20); err != nil { // Only one that is alone may pass the limit.
 		t.Error("a request kept its share")
+	}
+}
+
+func TestALoneRequestIsRefusedIfItWouldNotFitInMemory(t *testing.T) {
+	b := testkit.StartNATS(t).Bus()
+	g := New(Config{Bus: b, MaxInFlight: 300 << 10})
+	client := collector.NewTraceServiceClient(otlptest.Serve(t, g.OTLP().GRPCServer()))
+	long := otlptest.NewRequest(nil, "", otlptest.NewSpan(1, 0, strings.Repeat("a ", 60<<10)))
+	many := otlptest.NewRequest(nil, "", slices.Repeat([]*tracepb.Span{otlptest.NewSpan(1, 0, "a")}, 1500)...) // Small until it is decoded.
+	for says, request := range map[string]*otlptest.Request{"100 KiB": long, "600 KiB": many} {
+		body, _ := proto.Marshal(request)
+		w := post(handler(g), otlpwire.HTTPPath, bytes.NewReader(body), "Content-Type", otlpwire.ContentType)
+		if text := w.Body.String(); w.Code != http.StatusRequestEntityTooLarge || !strings.Contains(text, says) || !strings.Contains(text, "--memory") {
+			t.Errorf("%s: %d %s", says, w.Code, text)
+		}
+		if _, err := client.Export(t.Context(), request); status.Code(err) != codes.ResourceExhausted {
+			t.Errorf("%s, gRPC: %v", says, err)
+		}
+	}
+	if w := post(handler(g), "/v1/events", strings.NewReader(strings.Repeat(oneEvent+"\n", 10_000))); w.Code != http.StatusRequestEntityTooLarge {
+		t.Errorf("events: %d %s", w.Code, w.Body)
+	}
+	if w := post(handler(g), "/v1/events", strings.NewReader(oneEvent)); w.Code != http.StatusOK || len(testkit.Logged(t, b)) != 1 {
+		t.Errorf("afterwards: %d %s, and %d events in the log", w.Code, w.Body, len(testkit.Logged(t, b)))
 	}
 }
 

@@ -65,7 +65,7 @@ func (g *Gateway) ingest(w http.ResponseWriter, r *http.Request, parse parser) (
 	share := httpio.Share{Budget: &g.budget}
 	defer share.Release()
 	var frames []bus.Frame
-	body, err := share.Body(w, r, httpio.MaxBody)
+	body, err := share.Body(w, r)
 	if err == nil {
 		frames, n, err = g.read(body, &share, parse)
 	}

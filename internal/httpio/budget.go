@@ -2,6 +2,7 @@ package httpio
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"sync/atomic"
@@ -26,13 +27,24 @@ type Share struct {
 	Bytes  int64
 }
 
-// Grow never refuses a request that is alone, since retrying would not help it.
+// MaxBody returns the limit of a request's body, which takes several times its size to decode.
+func (b *Budget) MaxBody() int64 {
+	if b == nil {
+		return MaxBody
+	}
+	return min(MaxBody, b.Limit/3)
+}
+
+// Grow lets a request that is alone take twice the limit, since retrying would not help it. Past that it fails with ErrTooLarge.
 func (s *Share) Grow(n int) error {
 	if s.Budget == nil {
 		return nil
 	}
 	s.Bytes += int64(n)
-	if total := s.Budget.used.Add(int64(n)); total > s.Budget.Limit && total > s.Bytes {
+	switch total, limit := s.Budget.used.Add(int64(n)), s.Budget.Limit; {
+	case s.Bytes > 2*limit:
+		return fmt.Errorf("once decoded, %w%s", tooLarge(2*limit), orRaise)
+	case total > limit && total > s.Bytes:
 		return ErrBusy
 	}
 	return nil
@@ -42,11 +54,21 @@ func (s *Share) Grow(n int) error {
 func (s *Share) Release() { _ = s.Grow(-int(s.Bytes)) }
 
 // Body is the package's Body, but what is read grows the share, and must arrive within SendTime.
-func (s *Share) Body(w http.ResponseWriter, r *http.Request, limit int64) (io.Reader, error) {
+func (s *Share) Body(w http.ResponseWriter, r *http.Request) (io.Reader, error) {
 	deadlines := http.NewResponseController(w)
 	_ = deadlines.SetReadDeadline(time.Now().Add(SendTime)) // Only a test's recorder has none.
-	body, err := Body(r, limit)
-	return metered{body, s, deadlines}, err
+	body, err := Body(r, s.Budget.MaxBody())
+	return metered{body, s, deadlines}, s.explain(err)
+}
+
+const orRaise = ", or raise the service's --memory"
+
+// explain names the budget, if that is what made a body too large.
+func (s *Share) explain(err error) error {
+	if errors.Is(err, ErrTooLarge) && s.Budget.MaxBody() < MaxBody {
+		return fmt.Errorf("%w%s", err, orRaise)
+	}
+	return err
 }
 
 type metered struct {
@@ -63,5 +85,5 @@ func (m metered) Read(p []byte) (int, error) {
 	if errors.Is(err, io.EOF) {
 		_ = m.deadlines.SetReadDeadline(time.Time{}) // Or it would cancel a request that waits for the store.
 	}
-	return n, err
+	return n, m.share.explain(err)
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/spanloom/spanloom/internal/dialect"
@@ -204,7 +205,9 @@ func (d *decoder) span(message []byte, e *events.Event, reader *dialect.Reader) 
 	} else if end != 0 {
 		e.Duration = end.Sub(e.Time)
 	}
-	if reader.Read(e); len(e.Session) > events.MaxSessionLen {
+	reader.Read(e)
+	// The session is repaired here, so that it is filed under the id that users are shown.
+	if e.Session = strings.ToValidUTF8(e.Session, "\uFFFD"); len(e.Session) > events.MaxSessionLen {
 		return fmt.Sprintf("its session id is over the limit of %d bytes", events.MaxSessionLen)
 	}
 	if e.Type == events.Tool {

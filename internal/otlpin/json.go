@@ -50,6 +50,9 @@ func decodeJSON(document []byte, w *workspace) ([]events.Event, error) {
 	if err := t.field(jsonField{message: requestJSON}, 0); err != nil {
 		return nil, fmt.Errorf("not OTLP: %w", err)
 	}
+	if err := w.share.Grow(len(t.Buf)); err != nil {
+		return nil, err
+	}
 	w.transcoded = t.Buf
 	return decode(t.Buf, w)
 }

@@ -12,10 +12,7 @@ import (
 	"time"
 
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	_ "google.golang.org/grpc/encoding/gzip" // Lets the server read compressed requests.
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -25,17 +22,12 @@ import (
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
-// DefaultMaxBytes is the specification's limit on a request, before and after decompression.
-const DefaultMaxBytes = httpio.MaxBody
-
 // retryAfter is the pause asked of a sender whose spans the log did not take.
 const retryAfter = time.Second
 
 // Receiver is OTLP's trace service: an http.Handler for POST /v1/traces, and a gRPC service.
 type Receiver struct {
-	// MaxBytes limits a request. Set it before serving, and before calling GRPCLimit.
-	MaxBytes int
-	// Budget, if set, bounds the memory of all requests at once.
+	// Budget, if set, bounds the memory of each request and of all at once. Set it before serving.
 	Budget *httpio.Budget
 
 	accept  func(context.Context, []events.Event) error
@@ -46,7 +38,7 @@ type Receiver struct {
 // returned nil for its events. On any error the sender is asked to try again.
 // Accept must not keep the events or their strings.
 func NewReceiver(accept func(context.Context, []events.Event) error) *Receiver {
-	return &Receiver{MaxBytes: DefaultMaxBytes, accept: accept, reading: make(chan struct{}, 4)}
+	return &Receiver{accept: accept, reading: make(chan struct{}, 4)}
 }
 
 // failure is an answer other than success, in the terms of both transports.
@@ -67,7 +59,7 @@ func unreadable(err error) *failure {
 	switch {
 	case errors.Is(err, httpio.ErrBusy):
 		return unavailable(err)
-	case errors.Is(err, errTooLarge):
+	case errors.Is(err, errTooLarge), errors.Is(err, httpio.ErrTooLarge):
 		return &failure{http.StatusRequestEntityTooLarge, codes.ResourceExhausted, err.Error()}
 	}
 	return &failure{httpio.Status(err), codes.InvalidArgument, err.Error()}
@@ -150,7 +142,7 @@ func (r *Receiver) exportHTTP(w http.ResponseWriter, req *http.Request, mediaTyp
 	}
 	work := takeWorkspace(r.Budget)
 	defer work.release()
-	body, err := work.share.Body(w, req, int64(r.MaxBytes))
+	body, err := work.share.Body(w, req)
 	if err != nil {
 		return nil, unreadable(err)
 	}
@@ -172,57 +164,4 @@ func jsonAnswer(partial *PartialError, failed *failure) map[string]any {
 		return map[string]any{"partialSuccess": map[string]string{"rejectedSpans": strconv.Itoa(partial.Rejected), "errorMessage": partial.Error()}}
 	}
 	return map[string]any{}
-}
-
-// GRPCLimit returns the option that makes a server take requests of up to MaxBytes, rather than gRPC's 4 MiB.
-func (r *Receiver) GRPCLimit() grpc.ServerOption { return grpc.MaxRecvMsgSize(r.MaxBytes) }
-
-// RegisterGRPC adds the trace service to a server.
-func (r *Receiver) RegisterGRPC(server *grpc.Server) {
-	server.RegisterService(&grpc.ServiceDesc{
-		ServiceName: otlpwire.GRPCService,
-		// On the wire this is the same as a unary method, but its handler chooses when to read.
-		Streams: []grpc.StreamDesc{{StreamName: otlpwire.GRPCMethod, Handler: r.handleGRPC}},
-	}, nil)
-}
-
-func (r *Receiver) handleGRPC(_ any, stream grpc.ServerStream) error {
-	ctx := stream.Context()
-	if metadata.ValueFromIncomingContext(ctx, otlpwire.ExporterHeader) != nil {
-		return loop.status().Err()
-	}
-	request, err := r.receive(stream)
-	if err != nil {
-		return err
-	}
-	work := takeWorkspace(r.Budget)
-	defer work.release()
-	var list []events.Event
-	if err = work.share.Grow(len(request)); err == nil {
-		list, err = decode(request, work)
-	}
-	partial, failed := r.export(ctx, list, err)
-	if failed != nil {
-		return failed.status().Err()
-	}
-	return stream.SendMsg(otlpwire.Wrap(response(partial)))
-}
-
-// receive waits for its turn to read a request.
-func (r *Receiver) receive(stream grpc.ServerStream) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(stream.Context(), httpio.SendTime)
-	defer cancel()
-	request, read := new(otlpwire.Raw), make(chan error, 1)
-	select {
-	case r.reading <- struct{}{}:
-		defer func() { <-r.reading }()
-		go func() { read <- stream.RecvMsg(request) }() // It ends with the handler, at the latest.
-	case <-ctx.Done():
-	}
-	select {
-	case err := <-read:
-		return otlpwire.Unwrap(request), err
-	case <-ctx.Done():
-		return nil, unavailable(ctx.Err()).status().Err()
-	}
 }

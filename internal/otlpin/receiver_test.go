@@ -21,6 +21,7 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/spanloom/spanloom/internal/httpio"
 	"github.com/spanloom/spanloom/internal/otlptest"
 	"github.com/spanloom/spanloom/internal/otlpwire"
 	"github.com/spanloom/spanloom/internal/testkit"
@@ -81,7 +82,7 @@ func TestHTTP(t *testing.T) {
 			t.Run(encoding.mediaType+"/"+name, func(t *testing.T) {
 				var accepted atomic.Int64
 				receiver := counting(&accepted)
-				receiver.MaxBytes = 1 << 20
+				receiver.Budget = &httpio.Budget{Limit: 3 << 20}
 				req, w := httptest.NewRequest(http.MethodPost, otlpwire.HTTPPath, bytes.NewReader(c.body)), httptest.NewRecorder()
 				req.Header.Set("Content-Type", encoding.mediaType+"; charset=utf-8")
 				req.Header.Set(c.header, c.value)
@@ -118,10 +119,7 @@ func TestHTTPRefusesOtherMethodsAndTypes(t *testing.T) {
 
 func TestGRPC(t *testing.T) {
 	var accepted atomic.Int64
-	receiver := counting(&accepted)
-	server := grpc.NewServer(receiver.GRPCLimit())
-	receiver.RegisterGRPC(server)
-	conn := otlptest.Serve(t, server)
+	conn := otlptest.Serve(t, counting(&accepted).GRPCServer())
 	client := collector.NewTraceServiceClient(conn)
 
 	for _, request := range []*otlptest.Request{good, large, {}} {

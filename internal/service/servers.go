@@ -64,12 +64,11 @@ func (s *service) serve(v *servers, failed chan<- error) {
 		Handler: s.flags.Guard.HTTP(mux), ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
 	}
-	options := []grpc.ServerOption{receiver.GRPCLimit(), grpc.InTapHandle(s.flags.Guard.GRPC)}
+	options := []grpc.ServerOption{grpc.InTapHandle(s.flags.Guard.GRPC)}
 	if s.tls != nil {
 		v.httpListener, options = tls.NewListener(v.httpListener, s.tls), append(options, grpc.Creds(credentials.NewTLS(s.tls)))
 	}
-	v.grpc = grpc.NewServer(options...)
-	receiver.RegisterGRPC(v.grpc)
+	v.grpc = receiver.GRPCServer(options...)
 	go func() { failed <- v.http.Serve(v.httpListener) }()
 	go func() { failed <- v.grpc.Serve(v.grpcListener) }()
 }
