@@ -25,7 +25,9 @@ const partitionsKey = "spanloom.partitions"
 type Layout struct {
 	Partitions int   // Default DefaultPartitions.
 	Replicas   int   // Default 3 on a cluster, else 1.
-	LogBytes   int64 // Where the log refuses events. Default DefaultLogBytes.
+	LogBytes   int64 // Where the log refuses events. Default NewLogBytes, or else DefaultLogBytes.
+
+	NewLogBytes int64 // For a log that has to be made. One that exists need not have it.
 }
 
 // MisfitError says that an existing stream has a setting that the pipeline
@@ -55,9 +57,9 @@ func (b *Bus) Setup(ctx context.Context, layout Layout) error {
 		replicas = 3
 	}
 	layout = Layout{
-		cmp.Or(layout.Partitions, has.Partitions, DefaultPartitions),
-		cmp.Or(layout.Replicas, has.Replicas, replicas),
-		cmp.Or(layout.LogBytes, has.LogBytes, DefaultLogBytes),
+		Partitions: cmp.Or(layout.Partitions, has.Partitions, DefaultPartitions),
+		Replicas:   cmp.Or(layout.Replicas, has.Replicas, replicas),
+		LogBytes:   cmp.Or(layout.LogBytes, has.LogBytes, layout.NewLogBytes, DefaultLogBytes),
 	}
 	for _, want := range b.streams(layout) {
 		want.Replicas, want.AllowDirect = layout.Replicas, true
@@ -104,7 +106,7 @@ func (b *Bus) Layout(ctx context.Context) (Layout, error) {
 		return Layout{}, err
 	}
 	partitions, _ := strconv.Atoi(info.Config.Metadata[partitionsKey]) // None, unless an assembler made it.
-	return Layout{partitions, info.Config.Replicas, max(info.Config.MaxBytes, 0)}, nil
+	return Layout{Partitions: partitions, Replicas: info.Config.Replicas, LogBytes: max(info.Config.MaxBytes, 0)}, nil
 }
 
 // No stream that holds events or results expires them by itself: the server

@@ -92,7 +92,10 @@ type Bus struct {
 	SyncAlways bool `yaml:"sync_always"` // Of the embedded server.
 }
 
-const day = Duration(24 * time.Hour)
+const (
+	day               = Duration(24 * time.Hour)
+	leastResults Size = 1 << 20
+)
 
 // Default returns the settings without a file.
 func Default() *Config {
@@ -103,6 +106,13 @@ func Default() *Config {
 			Log: 7 * day, LogSubjects: 1_000_000, Results: 3 * day, ResultsSize: 2 << 30, Traces: 30 * day, Notable: 180 * day,
 		},
 		Limits: Limits{Memory: 1 << 30, Trace: assembler.DefaultTraceBytes},
+	}
+}
+
+// FitResults lowers the cap on results to a quarter of the log's, unless the file sets it.
+func (c *Config) FitResults(logBytes int64) {
+	if c.find("retention", "results_size") == nil && logBytes > 0 {
+		c.Retention.ResultsSize = min(c.Retention.ResultsSize, max(Size(logBytes/4), leastResults))
 	}
 }
 
@@ -152,16 +162,24 @@ func plain(err error) string {
 
 // errorAt adds to err the file and line of the value under a path of keys and indexes.
 func (c *Config) errorAt(err error, path ...any) error {
-	if err == nil || len(c.root.Content) == 0 {
-		return err
+	if node := c.find(path...); err != nil && node != nil {
+		return fmt.Errorf("%s: line %d: %w", c.path, node.Line, err)
+	}
+	return err // It may have come from a flag.
+}
+
+// find returns the value under a path of keys and indexes, or nil if the file has none.
+func (c *Config) find(path ...any) *yaml.Node {
+	if len(c.root.Content) == 0 {
+		return nil
 	}
 	node := c.root.Content[0]
 	for _, step := range path {
 		if node = child(node, step); node == nil {
-			return err // It came from a flag.
+			break
 		}
 	}
-	return fmt.Errorf("%s: line %d: %w", c.path, node.Line, err)
+	return node
 }
 
 func child(node *yaml.Node, step any) *yaml.Node {

@@ -103,7 +103,7 @@ func (c *Config) checkNumbers() error {
 		c.errorAt(cmp.Or(positive("the memory budget", int64(c.Limits.Memory)), c.Limits.Memory.atLeast(64<<20)), "limits", "memory"),
 		c.errorAt(c.Limits.Trace.atLeast(64<<10), "limits", "trace"),
 		c.errorAt(c.Retention.LogSize.atLeast(2<<20), "retention", "log_size"),
-		c.errorAt(c.Retention.ResultsSize.atLeast(1<<20), "retention", "results_size"),
+		c.errorAt(c.Retention.ResultsSize.atLeast(leastResults), "retention", "results_size"),
 		c.errorAt(within("log_subjects", c.Retention.LogSubjects, 1<<30), "retention", "log_subjects"),
 		c.errorAt(within("partitions", c.Bus.Partitions, 1024), "bus", "partitions"),
 		c.errorAt(within("replicas", c.Bus.Replicas, 5), "bus", "replicas"),

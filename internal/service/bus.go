@@ -16,6 +16,7 @@ import (
 	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/guard"
 	"github.com/spanloom/spanloom/internal/natsd"
+	"github.com/spanloom/spanloom/internal/retention"
 	"github.com/spanloom/spanloom/internal/retry"
 )
 
@@ -47,7 +48,7 @@ func (s *service) connect(ctx context.Context) (disconnect func(), err error) {
 }
 
 func (s *service) layout() bus.Layout {
-	return bus.Layout{Partitions: s.config.Bus.Partitions, Replicas: s.config.Bus.Replicas, LogBytes: int64(s.config.Retention.LogSize)}
+	return bus.Layout{Partitions: s.config.Bus.Partitions, Replicas: s.config.Bus.Replicas, LogBytes: int64(s.config.Retention.LogSize), NewLogBytes: s.logRoom}
 }
 
 func (s *service) setUpStreams(ctx context.Context) (misfit error) {
@@ -59,7 +60,9 @@ func (s *service) setUpStreams(ctx context.Context) (misfit error) {
 			misfit, err = err, nil
 		} else if err == nil { // Before anything is served.
 			_, err = s.bus.Tombstones(ctx)
-			err = cmp.Or(err, s.config.Announce(ctx, s.bus))
+			made, layoutErr := s.bus.Layout(ctx)
+			s.config.FitResults(made.LogBytes)
+			err = cmp.Or(err, layoutErr, s.config.Announce(ctx, s.bus))
 		}
 		return err
 	})
@@ -75,6 +78,9 @@ func (s *service) embed(cfg *bus.Config) (stop func(), err error) {
 	logDir := filepath.Join(dir, "log")
 	if err := os.MkdirAll(logDir, 0o700); err != nil {
 		return nil, fmt.Errorf("data directory: %w", err)
+	}
+	if s.logRoom, err = retention.LogBytesFor(logDir); err != nil {
+		return nil, err
 	}
 	lock := flock.New(filepath.Join(dir, "lock"))
 	if locked, err := lock.TryLock(); !locked {

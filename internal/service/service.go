@@ -37,6 +37,7 @@ type service struct {
 	tls      *tls.Config
 	bus      *bus.Bus
 	natsURL  string
+	logRoom  int64  // What the disk allows a new embedded log.
 	id       string // Of the instance.
 	instance *fleet.Instance
 	eraser   *erase.Eraser
