@@ -99,8 +99,10 @@ type snapshot struct {
 func (s *snapshot) add(p []byte) {
 	if len(p) <= s.room {
 		s.text = events.JSON(p)
-	} else {
-		s.chars = utf8.RuneCount(p)
+		return
+	}
+	for range string(p) { // utf8.RuneCount would copy p.
+		s.chars++
 	}
 }
 

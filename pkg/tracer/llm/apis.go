@@ -79,7 +79,8 @@ func (a *answer) failure(doc gjson.Result) bool {
 
 func (a *answer) identify(doc gjson.Result) {
 	if a.ID == "" || a.Model == "" {
-		a.ID, a.Model = doc.Get("id").Str, doc.Get("model").Str
+		// Copies, or the queued event would keep the whole document alive.
+		a.ID, a.Model = strings.Clone(doc.Get("id").Str), strings.Clone(doc.Get("model").Str)
 	}
 }
 

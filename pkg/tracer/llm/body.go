@@ -14,6 +14,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/tracer"
 )
@@ -110,10 +111,13 @@ func (w *watched) outcome(end error) error {
 		return errorOf(gjson.ParseBytes(w.data.head), w.status)
 	case w.stream && eof:
 		w.scan([]byte("\n\n"))
-	case !w.stream && (eof || gjson.ValidBytes(w.data.head)): // A decoder stops at the last brace.
-		a.document(gjson.ParseBytes(w.data.head))
-		w.usageFromTail(&w.data)
-		a.done = true
+	case !w.stream:
+		// A decoder stops at the last brace. The check in gjson would use stack for every level of nesting.
+		if text := string(w.data.head); eof || rawjson.Valid(text) {
+			a.document(gjson.Parse(text))
+			w.usageFromTail(&w.data)
+			a.done = true
+		}
 	}
 	switch {
 	case a.err != nil:
@@ -183,7 +187,7 @@ func errorOf(doc gjson.Result, status int) *apiError {
 	if inner := doc.Get("error"); inner.Exists() {
 		doc = inner
 	}
-	e := &apiError{class: cmp.Or(doc.Get("code").Str, doc.Get("type").Str), message: cmp.Or(doc.Get("message").Str, doc.Str)}
+	e := &apiError{class: strings.Clone(cmp.Or(doc.Get("code").Str, doc.Get("type").Str)), message: cmp.Or(doc.Get("message").Str, doc.Str)}
 	if status == 0 {
 		e.message = cmp.Or(e.message, e.class, "the provider reported an error")
 		return e

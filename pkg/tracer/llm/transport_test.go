@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"runtime"
+	"runtime/debug"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -34,11 +36,15 @@ type canned struct {
 	stream bool
 	body   io.Reader
 	err    error
+	deaf   bool // It does not read the request, so that a benchmark times only the transport.
 	got    []byte
 }
 
 func (c *canned) RoundTrip(req *http.Request) (*http.Response, error) {
-	if c.got, _ = io.ReadAll(req.Body); c.err != nil {
+	if !c.deaf {
+		c.got, _ = io.ReadAll(req.Body)
+	}
+	if c.err != nil {
 		return nil, c.err
 	}
 	header := http.Header{}
@@ -194,6 +200,38 @@ func TestUsageSurvivesAnAnswerTooLargeToHold(t *testing.T) {
 	tt.Equal(t, "tokens", tree.Usage.Input.N(), 75)
 }
 
+func TestDeeplyNestedAnswerNeedsNoStack(t *testing.T) {
+	defer debug.SetMaxStack(debug.SetMaxStack(16 << 20))
+	body := strings.Repeat("[", 1<<20)
+	tree := tt.Start(t, tracer.Config{}).Turn(func(ctx context.Context) {
+		r, err := (&canned{body: strings.NewReader(body)}).post(ctx, chat)
+		testkit.Must(t, err)
+		_, err = io.CopyN(io.Discard, r, int64(len(body)))
+		testkit.Must(t, errors.Join(err, r.Close()))
+	})
+	tt.Equal(t, "status", tree.Span("gpt-4").Status, events.Interrupted)
+}
+
+func TestQueuedEventsDoNotKeepWholeAnswersAlive(t *testing.T) {
+	r := tt.Start(t, tracer.Config{})
+	r.NATS.Stop()
+	ctx, _ := r.StartTurn(t.Context(), tracer.Turn{})
+	heap := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	filler, before := strings.Repeat("x", 1<<20), heap()
+	for range 10 {
+		read(ctx, t, embeddings, false, `{"id":"r","model":"m","data":"`+filler+`"}`, whole)
+		read(ctx, t, chat, false, `{"error":{"code":"busy","param":"`+filler+`"}}`, whole)
+	}
+	if held := heap() - before; held > 5<<20 {
+		t.Errorf("%d events that count for %d bytes hold %d", r.Stats().Pending, r.Stats().Bytes, held)
+	}
+}
+
 func TestAnyClientCanBeWrapped(t *testing.T) {
 	usage, refused := events.Usage{Input: events.Counted(4)}, errors.New("refused")
 	tree := tt.Start(t, tracer.Config{}).Turn(func(ctx context.Context) {
@@ -225,23 +263,4 @@ func FuzzAnswerPassesThrough(f *testing.F) {
 			read(ctx, t, path, stream, body, iotest.HalfReader)
 		}
 	})
-}
-
-// BenchmarkStream reports the cost of a chunk, which should not grow with the stream.
-func BenchmarkStream(b *testing.B) {
-	chunk := sse(`{"id":"chatcmpl-123","object":"chat.completion.chunk","created":1694268190,"model":"gpt-4","system_fingerprint":"fp_44709d6fcb","choices":[{"index":0,"delta":{"content":" word"},"logprobs":null,"finish_reason":null}],"usage":null}`)
-	ctx, _ := tt.Start(b, tracer.Config{Capture: redact.Full}).StartTurn(b.Context(), tracer.Turn{})
-	for _, chunks := range []int{1000, 10_000, 100_000} {
-		body := strings.Repeat(chunk, chunks) + sse("[DONE]")
-		b.Run(fmt.Sprint(chunks), func(b *testing.B) {
-			b.ReportAllocs()
-			for b.Loop() {
-				r, err := (&canned{stream: true, body: strings.NewReader(body)}).post(ctx, chat)
-				testkit.Must(b, err)
-				_, err = io.Copy(io.Discard, r)
-				testkit.Must(b, err)
-			}
-			b.ReportMetric(float64(b.Elapsed())/float64(chunks*b.N), "ns/chunk")
-		})
-	}
 }
