@@ -103,6 +103,16 @@ func init() {
 	for i := range table {
 		table[i].index()
 	}
+	for key := range meanings {
+		outlines[outline(key)] = true
+	}
+}
+
+// outlines marks those of the keys in meanings. Most attributes are a sender's own, and it spares them the map.
+var outlines [1 << 12]bool
+
+func outline(key string) uint {
+	return (uint(len(key))*961 + uint(key[0])*31 + uint(key[len(key)-1])) % uint(len(outlines))
 }
 
 func (d *dialect) index() {

@@ -94,6 +94,9 @@ type facts struct {
 func (f *facts) gather(attrs events.Attrs) {
 	for i := range attrs {
 		a := &attrs[i]
+		if a.Key == "" || !outlines[outline(a.Key)] {
+			continue
+		}
 		m := meanings[a.Key]
 		if m == nil || m.bare && m.dialect != f.dialect || f.attr[m.field] != nil && f.rank[m.field] < m.rank || m.dialect.isEmpty(a.Value) {
 			continue

@@ -111,7 +111,7 @@ func (d *decoder) resourceSpans(message []byte) {
 	shared := events.OTel{ResourceSchema: schema}
 	for f := d.Fields(resource); f.Next(); {
 		if f.Num == otlpwire.ResourceAttrs {
-			d.attr(&shared.Resource, f.Bytes)
+			d.addAttrs(&shared.Resource, &f)
 		}
 	}
 	reader := dialect.NewReader(shared.Resource)
@@ -132,7 +132,7 @@ func (d *decoder) scopeSpans(message []byte, shared events.OTel, sharedBytes int
 		case otlpwire.ScopeVersion:
 			shared.ScopeVersion = f.Text()
 		case otlpwire.ScopeAttrs:
-			d.attr(&shared.ScopeAttrs, f.Bytes)
+			d.addAttrs(&shared.ScopeAttrs, &f)
 		}
 	}
 	for f := d.Fields(message); f.Next(); {
@@ -162,7 +162,7 @@ func (d *decoder) span(message []byte, e *events.Event, reader *dialect.Reader) 
 	for f.Next() {
 		switch f.Num {
 		case otlpwire.SpanAttrs:
-			d.attr(&e.Attrs, f.Bytes)
+			d.addAttrs(&e.Attrs, &f)
 		case otlpwire.SpanTrace:
 			traceID = f.Bytes
 		case otlpwire.SpanID:
@@ -251,7 +251,7 @@ func (d *decoder) event(message []byte) (ev events.OTelEvent) {
 		case otlpwire.EventName:
 			ev.Name = f.Text()
 		case otlpwire.EventAttrs:
-			d.attr(&ev.Attrs, f.Bytes)
+			d.addAttrs(&ev.Attrs, &f)
 		}
 	}
 	return ev
@@ -268,30 +268,28 @@ func (d *decoder) link(message []byte) (link events.OTelLink) {
 		case otlpwire.LinkState:
 			link.TraceState = f.Text()
 		case otlpwire.LinkAttrs:
-			d.attr(&link.Attrs, f.Bytes)
+			d.addAttrs(&link.Attrs, &f)
 		}
 	}
 	return link
 }
 
-// attr adds a KeyValue to a list. A list grows in place while it is the last in the block.
-func (d *decoder) attr(list *events.Attrs, message []byte) {
-	a := d.Attr(message)
-	d.spend(int(unsafe.Sizeof(a)))
+// addAttrs adds the KeyValues at which f stands to a list. A list grows in place while it is the last in the block.
+func (d *decoder) addAttrs(list *events.Attrs, f *otlpwire.Fields) {
 	n, used := len(*list), len(d.attrs)
-	if n == maxList {
+	if n > 0 && !d.isLast(*list) { // The sender put other fields between the attributes.
+		*list = d.Attrs(slices.Grow(*list, 1), f)
+	} else {
+		if used == cap(d.attrs) {
+			d.attrs = append(make(events.Attrs, 0, 2*n+min(32+2*used, 1<<16)), *list...)
+		}
+		from := len(d.attrs) - n
+		d.attrs = d.Attrs(d.attrs, f)
+		*list = slices.Clip(d.attrs[from:])
+	}
+	if d.spend((len(*list) - n) * int(unsafe.Sizeof(events.Attr{}))); len(*list) > maxList {
 		d.Err = errTooLarge
 	}
-	if n > 0 && !d.isLast(*list) {
-		*list = append(*list, a) // The sender put other fields between the attributes.
-		return
-	}
-	if used == cap(d.attrs) {
-		d.attrs = append(make(events.Attrs, 0, 2*n+min(32+2*used, 1<<16)), *list...)
-	}
-	d.attrs = append(d.attrs, a)
-	used = len(d.attrs)
-	*list = d.attrs[used-n-1 : used : used]
 }
 
 func (d *decoder) isLast(list events.Attrs) bool {

@@ -85,14 +85,50 @@ func (f *Fields) next() bool {
 // ErrTooDeep is the error for a value that nests past MaxDepth.
 var ErrTooDeep = errors.New("an attribute nests arrays and maps more than 32 deep")
 
-// Attr reads a KeyValue. An array, a map or an empty value becomes JSON.
-func (r *Reader) Attr(message []byte) events.Attr {
-	// Most attributes are a short key and a short string, and reading them is most of the work.
-	if end := shortField(message); end > 0 && message[0]>>3 == AttrKey {
-		if v := message[end:]; isOnly(v, AttrValue) && isOnly(v[2:], ValueString) {
-			return events.String(msgp.UnsafeString(message[2:end]), msgp.UnsafeString(v[4:]))
+// Attrs appends the KeyValue at which f stands, and while list has room for them, those that follow it directly.
+// It must have room for one. An array, a map or an empty value becomes JSON.
+func (r *Reader) Attrs(list events.Attrs, f *Fields) events.Attrs {
+	for message, rest := f.Bytes, f.rest; ; {
+		list = list[:len(list)+1]
+		if a := &list[len(list)-1]; !shortAttr(a, message) {
+			*a = r.attr(message)
 		}
+		end := shortField(rest)
+		if end == 0 || protowire.Number(rest[0]>>3) != f.Num || len(list) == cap(list) {
+			f.rest = rest
+			return list
+		}
+		message, rest = rest[2:end], rest[end:]
 	}
+}
+
+// shortAttr reads what most attributes are, and most of a request: a short key with a short string or a number.
+func shortAttr(a *events.Attr, message []byte) bool {
+	end := shortField(message)
+	if end == 0 || message[0]>>3 != AttrKey || !isOnly(message[end:], AttrValue) || len(message) < end+4 {
+		return false
+	}
+	a.Key = msgp.UnsafeString(message[2:end])
+	switch tag, v := uint64(message[end+2]), message[end+3:]; tag {
+	case protowire.EncodeTag(ValueString, protowire.BytesType):
+		a.Value = events.String("", msgp.UnsafeString(v[1:])).Value
+		return int(v[0]) == len(v)-1
+	case protowire.EncodeTag(ValueInt, protowire.VarintType):
+		n, size := protowire.ConsumeVarint(v)
+		a.Value = events.Int("", int64(n)).Value
+		return size > 0
+	case protowire.EncodeTag(ValueBool, protowire.VarintType):
+		a.Value = events.Bool("", v[0] == 1).Value
+		return v[0] <= 1
+	case protowire.EncodeTag(ValueDouble, protowire.Fixed64Type):
+		n, size := protowire.ConsumeFixed64(v)
+		a.Value = events.Float("", math.Float64frombits(n)).Value
+		return size > 0
+	}
+	return false
+}
+
+func (r *Reader) attr(message []byte) events.Attr {
 	key, value := r.pair(message)
 	if f, ok := r.choice(value); ok {
 		if a, ok := scalar(key, &f); ok {

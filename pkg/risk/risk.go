@@ -123,8 +123,7 @@ func (t *Table) ApplyAndMask(e *events.Event, mask func(*events.Event)) {
 		return
 	}
 	arguments := e.Inputs
-	declared, _ := e.Attrs.Get(events.AttrTarget)
-	t.Apply(e)
+	declared := t.rate(e)
 	if mask(e); e.Inputs == arguments || !strings.Contains(string(e.Inputs), "***") {
 		return
 	}
@@ -138,12 +137,16 @@ func (t *Table) ApplyAndMask(e *events.Event, mask func(*events.Event)) {
 // Apply rates an event that starts a tool call or has its arguments, and leaves
 // any other alone. It appends to e.Attrs. Call it before the arguments are masked and cut.
 func (t *Table) Apply(e *events.Event) {
-	if !isRatable(e) {
-		return
+	if isRatable(e) {
+		t.rate(e)
 	}
+}
+
+// rate returns the target that the event came with.
+func (t *Table) rate(e *events.Event) (declared events.Value) {
 	derived, target := t.Derive(e.Name, e.Inputs)
 	_, rated := e.Attrs.Get(AttrSource)
-	_, targeted := e.Attrs.Get(events.AttrTarget)
+	declared, targeted := e.Attrs.Get(events.AttrTarget)
 	switch {
 	case derived > e.Risk:
 		understated := e.Risk != 0 && !rated
@@ -163,6 +166,7 @@ func (t *Table) Apply(e *events.Event) {
 	if !targeted && target != "" {
 		e.Attrs = append(e.Attrs, events.String(events.AttrTarget, target))
 	}
+	return declared
 }
 
 func isRatable(e *events.Event) bool {
