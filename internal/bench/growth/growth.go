@@ -4,9 +4,10 @@ package growth
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"os/exec"
-	"strings"
+	"regexp"
+	"slices"
 
 	"github.com/spanloom/spanloom/internal/bench"
 )
@@ -17,10 +18,11 @@ const (
 	MostForLookUp = 2
 )
 
-// Figure is the cost of one thing at both sizes: of the service, and of the command if there is one.
+// Figure is the cost of one thing at both sizes: of the service, and of any command, agent or database that takes part.
 type Figure struct {
-	Name         string
-	LookUp       bool // Its answer is no larger at the larger size.
+	Name         string // In full.
+	What, Input  string // Its row and column in a table. Several figures may share them.
+	LookUp       bool   // What it has to read is no larger at the larger size.
 	Small, Large bench.Cost
 }
 
@@ -39,126 +41,66 @@ func (f Figure) Within() bool {
 type Suite struct {
 	Bin   string
 	Seed  uint64
-	Turns int    // The smaller size: of turns, or of spans in one trace.
-	Only  string // Leaves out the experiments that lack this in their name.
+	Turns int // The smaller size: of turns, or of spans in one trace.
+	// Only is a regular expression for the names of experiments, which are
+	// in/WAY/INPUT, out/SINK/INPUT and commands/INPUT.
+	Only       string
+	Recordings string // A folder of hooks-* and otlp-* files. Without it, they are left out.
+	// Databases start the servers of stores, by name. One that returns neither a server nor an error is left out.
+	Databases map[string]func() (Database, error)
+}
+
+// All times every way in, every sink and every command.
+func (s Suite) All(ctx context.Context, report func(Figure)) error {
+	return s.run(ctx, report, slices.Concat(ways(), s.sinks(), commands(), s.recordings()))
+}
+
+// Data times only the commands, as the traces, the turns of one session and the spans of one trace grow.
+func (s Suite) Data(ctx context.Context, report func(Figure)) error {
+	return s.run(ctx, report, commands())
 }
 
 // experiment is run on a new service at each size.
 type experiment struct {
-	name string
-	run  func(*trial)
+	name  string
+	input input
+	run   func(*trial)
 }
 
-// trial is one run of an experiment. After its first error it does nothing more.
-type trial struct {
-	*bench.Service
-	ctx     context.Context
-	shape   bench.Shape
-	figures []Figure // With only Small set.
-	err     error
-}
-
-func (s Suite) run(ctx context.Context, report func(Figure), experiments ...experiment) error {
+// run goes on after an experiment that fails, so that the rest of a long run is not lost.
+func (s Suite) run(ctx context.Context, report func(Figure), experiments []experiment) (failures error) {
+	only, err := regexp.Compile(s.Only)
+	if err != nil {
+		return err
+	}
+	experiments = slices.DeleteFunc(experiments, func(e experiment) bool { return !only.MatchString(e.name + "/" + e.input.name) })
+	if len(experiments) == 0 {
+		return fmt.Errorf("no experiment matches %q: try in/, out/, commands/, or a part of a name such as in/JSON/wide trace", s.Only)
+	}
 	for _, e := range experiments {
-		if !strings.Contains(e.name, s.Only) {
-			continue
+		if err := s.compare(ctx, e, report); ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s/%s: %w", e.name, e.input.name, err))
 		}
-		var sizes [2][]Figure
-		for i, turns := range []int{s.Turns, 10 * s.Turns} {
-			var err error
-			if sizes[i], err = s.try(ctx, e, turns); err != nil {
-				return fmt.Errorf("%s, at %d: %w", e.name, turns, err)
-			}
+	}
+	return failures
+}
+
+func (s Suite) compare(ctx context.Context, e experiment, report func(Figure)) error {
+	var sizes [2][]Figure
+	for i, size := range []int{s.Turns, 10 * s.Turns} {
+		t := &trial{bin: s.Bin, input: e.input, shape: bench.Burst(s.Seed, size)}
+		if err := t.run(ctx, e.run); errors.Is(err, errLeftOut) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("at %d: %w", size, err)
 		}
-		for i, f := range sizes[0] {
-			f.Name, f.Large = e.name+", "+f.Name, sizes[1][i].Small
-			report(f)
-		}
+		sizes[i] = t.figures
+	}
+	for i, f := range sizes[0] {
+		f.Name, f.Input, f.Large = e.input.name+", "+f.Name, e.input.name, sizes[1][i].Small
+		report(f)
 	}
 	return nil
-}
-
-func (s Suite) try(ctx context.Context, e experiment, turns int) ([]Figure, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	shape := bench.Burst(s.Seed, turns)
-	service, err := bench.StartService(ctx, bench.Options{Bin: s.Bin, SampleRate: shape.SampleRate})
-	if err != nil {
-		return nil, err
-	}
-	defer service.Close()
-	t := &trial{Service: service, ctx: ctx, shape: shape}
-	e.run(t)
-	return t.figures, t.err
-}
-
-// do runs a step that is not timed.
-func (t *trial) do(step func() error) {
-	if t.err == nil {
-		t.err = step()
-	}
-}
-
-// time notes the median cost of some runs of work, which returns what it used outside the service.
-func (t *trial) time(f Figure, runs int, work func() (bench.Cost, error)) {
-	t.do(func() error {
-		var costs []bench.Cost
-		for range runs {
-			var outside bench.Cost
-			cost, err := bench.Measure(1, func() (err error) {
-				outside, err = work()
-				return err
-			}, t.Process)
-			if err != nil {
-				return fmt.Errorf("%s: %w", f.Name, err)
-			}
-			cost.CPU, cost.Peak = cost.CPU+outside.CPU, cost.Peak+outside.Peak
-			costs = append(costs, cost)
-		}
-		f.Small = bench.MedianCost(costs)
-		t.figures = append(t.figures, f)
-		return nil
-	})
-}
-
-// take times a load until it is stored, and checks it.
-func (t *trial) take(encode bench.Encoding, send bench.Sender) {
-	t.do(func() error {
-		cost, err := t.Take(t.ctx, t.shape.Prepare(encode), send, 0)
-		t.figures = append(t.figures, Figure{Name: "take in", Small: cost})
-		return err
-	})
-}
-
-// kind says how a command is timed.
-type kind struct {
-	lookUp bool
-	runs   int
-}
-
-var (
-	lookUp = kind{true, 5}
-	scan   = kind{false, 1}
-	change = kind{true, 1} // A second run would find nothing to do.
-)
-
-// command times a command line, whose output must hold want. Each capital word in it stands for the next value.
-func (t *trial) command(k kind, want, line string, values ...any) {
-	words := strings.Fields(line)
-	for i, word := range words {
-		if word != strings.ToLower(word) {
-			words[i], values = fmt.Sprint(values[0]), values[1:]
-		}
-	}
-	t.time(Figure{Name: "`" + line + "`", LookUp: k.lookUp}, k.runs, func() (bench.Cost, error) {
-		return t.expect(want, t.Program(t.ctx, words[0], words[1:]...))
-	})
-}
-
-func (t *trial) expect(want string, cmd *exec.Cmd) (bench.Cost, error) {
-	output, cost, err := bench.Run(cmd, t.Dir)
-	if err == nil && !strings.Contains(output, want) {
-		err = fmt.Errorf("the output lacks %q:\n%.1000s", want, output)
-	}
-	return cost, err
 }

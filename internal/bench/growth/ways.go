@@ -9,59 +9,62 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/spanloom/spanloom/internal/bench"
 	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/otlpwire"
+	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/trace"
 	"github.com/spanloom/spanloom/pkg/tracer"
 	"github.com/spanloom/spanloom/pkg/tracer/llm"
 )
 
-// WaysIn times each way in which events arrive, until they are stored.
-func (s Suite) WaysIn(ctx context.Context, report func(Figure)) error {
-	return s.run(ctx, report,
-		experiment{"SDK", bySDK},
-		experiment{"LLM transport", longStream},
-		experiment{"JSON", func(t *trial) { t.take(bench.JSON, bench.HTTP(t.URL+"/v1/events", "application/json")) }},
-		experiment{"OTLP/HTTP", func(t *trial) { t.take(bench.OTLP, bench.HTTP(t.URL+otlpwire.HTTPPath, otlpwire.ContentType)) }},
-		experiment{"OTLP/gRPC", byGRPC},
-		experiment{"hooks", byHooks},
-		experiment{"import", byImport})
+// ways time each way in which events arrive, until they are stored.
+func ways() (list []experiment) {
+	add := func(name string, run func(t *trial, what string), inputs ...input) {
+		for _, in := range inputs {
+			list = append(list, experiment{"in/" + name, in, func(t *trial) {
+				if t.start(bench.Options{}) {
+					run(t, "In by "+name)
+				}
+			}})
+		}
+	}
+	add("SDK", bySDK, inputs...)
+	add("llm.Transport", byTransport, wideTrace)
+	add("llm.Call", byDecorator, wideTrace)
+	add("JSON", posted(bench.JSON, "/v1/events", "application/json"), inputs...)
+	add("OTLP over HTTP", posted(bench.OTLP, otlpwire.HTTPPath, otlpwire.ContentType), inputs...)
+	add("OTLP over gRPC", byGRPC, inputs...)
+	add("hooks", byHooks, manySessions, oneSession, wideTrace)
+	add("import", byImport, inputs...)
+	return list
 }
 
-// Recordings times the import of each recording in a folder. They have one size, so Large is zero.
-func (s Suite) Recordings(ctx context.Context, dir string, report func(Figure)) error {
-	files, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	for _, file := range files {
-		if name := file.Name(); !strings.HasPrefix(name, "hooks-") && !strings.HasPrefix(name, "otlp-") {
-			continue
-		}
-		figures, err := s.try(ctx, experiment{run: func(t *trial) {
-			t.command(scan, "", "traces import FILE", filepath.Join(dir, file.Name()))
-			t.command(scan, "trace_id", "traces ls --json")
-		}}, 0)
-		if err != nil {
-			return fmt.Errorf("%s: %w", file.Name(), err)
-		}
-		report(Figure{Name: "import " + file.Name(), Small: figures[0].Small})
-	}
-	return nil
+func posted(encode bench.Encoding, path, contentType string) func(*trial, string) {
+	return func(t *trial, what string) { t.expectStored(t.take(what, encode, bench.HTTP(t.URL+path, contentType))) }
 }
 
-func byGRPC(t *trial) {
+func byGRPC(t *trial, what string) {
 	var send bench.Sender
 	send, t.err = bench.GRPC(t.ctx, t.GRPC)
-	t.take(bench.OTLP, send)
+	t.expectStored(t.take(what, bench.OTLP, send))
+}
+
+func byImport(t *trial, what string) {
+	d, path := t.input.make(t.shape), filepath.Join(t.Dir, "events.jsonl")
+	var lines []byte
+	for batch := range bench.Batches(d.steps, bench.JSON, 1024) {
+		lines = append(lines, batch.Request...)
+	}
+	t.do(func() error { return os.WriteFile(path, lines, 0o600) })
+	t.command(Figure{What: what}, 1, "", "traces import FILE", path)
+	t.expectStored(d)
 }
 
 // asAgent times an agent in this process together with the service, until so many turns are stored.
-func (t *trial) asAgent(name string, turns int, agent func(*tracer.Tracer) error) {
-	t.time(Figure{Name: name}, 1, func() (bench.Cost, error) {
+func (t *trial) asAgent(what string, turns int, agent func(*tracer.Tracer) error) {
+	t.time(Figure{What: what}, 1, func() (bench.Cost, error) {
 		sdk, err := tracer.New(tracer.Config{Bus: bus.Config{URL: t.NATS}})
 		if err != nil {
 			return bench.Cost{}, err
@@ -74,13 +77,15 @@ func (t *trial) asAgent(name string, turns int, agent func(*tracer.Tracer) error
 	})
 }
 
-func bySDK(t *trial) {
-	t.asAgent("make and emit", t.shape.Turns, func(sdk *tracer.Tracer) error {
-		for step := range t.shape.Steps(time.Now()) {
+func bySDK(t *trial, what string) {
+	d := t.input.make(t.shape)
+	t.asAgent(what+", with the agent", len(d.truths), func(sdk *tracer.Tracer) error {
+		sent := 0
+		for step := range d.steps {
 			for _, e := range step.Part() {
 				sdk.Emit(t.ctx, e)
 			}
-			if step.Position%200 == 0 { // Or the queue would overflow.
+			if sent++; sent%200 == 0 { // Or the queue would overflow.
 				if err := sdk.Flush(t.ctx); err != nil {
 					return err
 				}
@@ -88,7 +93,20 @@ func bySDK(t *trial) {
 		}
 		return nil
 	})
-	t.do(func() error { return t.Check(t.ctx, t.shape.Truths()) })
+	t.expectStored(d)
+}
+
+// chunks is the length of a model's streamed answer.
+func (t *trial) chunks() int { return 10 * t.shape.Turns }
+
+// stream times a turn that has one streamed answer, of a token a chunk.
+func (t *trial) stream(what string, ask func(context.Context) error) {
+	t.asAgent(what+", one long stream", 1, func(sdk *tracer.Tracer) error {
+		ctx, root := sdk.StartTurn(t.ctx, tracer.Turn{Session: "stream"})
+		defer root.End(nil)
+		return ask(ctx)
+	})
+	t.expectSum("output tokens", t.chunks(), func(s *trace.Summary) int { return int(s.Usage.Output.N()) })
 }
 
 // cannedStream is a model that answers every request with the same events.
@@ -100,13 +118,10 @@ func (c cannedStream) RoundTrip(req *http.Request) (*http.Response, error) {
 	}, nil
 }
 
-func longStream(t *trial) {
-	chunks := 10 * t.shape.Turns
-	model := cannedStream(strings.Repeat(`data: {"model":"gpt-4o","choices":[{"index":0,"delta":{"content":"word "}}]}`+"\n\n", chunks) +
-		fmt.Sprintf(`data: {"choices":[],"usage":{"prompt_tokens":5,"completion_tokens":%d}}`, chunks) + "\n\ndata: [DONE]\n\n")
-	t.asAgent("one long stream", 1, func(sdk *tracer.Tracer) error {
-		ctx, root := sdk.StartTurn(t.ctx, tracer.Turn{Session: "stream"})
-		defer root.End(nil)
+func byTransport(t *trial, what string) {
+	model := cannedStream(strings.Repeat(`data: {"model":"gpt-4o","choices":[{"index":0,"delta":{"content":"word "}}]}`+"\n\n", t.chunks()) +
+		fmt.Sprintf(`data: {"choices":[],"usage":{"prompt_tokens":5,"completion_tokens":%d}}`, t.chunks()) + "\n\ndata: [DONE]\n\n")
+	t.stream(what, func(ctx context.Context) error {
 		req, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://127.0.0.1/v1/chat/completions", strings.NewReader(`{"model":"gpt-4o","stream":true}`))
 		if err != nil {
 			return err
@@ -119,66 +134,63 @@ func longStream(t *trial) {
 		_, err = io.Copy(io.Discard, resp.Body)
 		return err
 	})
-	t.expectSum("output tokens", chunks, func(s *trace.Summary) int { return int(s.Usage.Output.N()) })
 }
 
-func (t *trial) expectSum(what string, want int, of func(*trace.Summary) int) {
-	t.do(func() error {
-		summaries, err := t.Summaries(t.ctx, time.Now().Add(-time.Hour))
-		got := 0
-		for i := range summaries {
-			got += of(&summaries[i])
-		}
-		if err == nil && got != want {
-			err = fmt.Errorf("%d %s were stored, not %d", got, what, want)
-		}
+func byDecorator(t *trial, what string) {
+	t.stream(what, func(ctx context.Context) error {
+		_, err := llm.Call(ctx, tracer.Op{Name: "gpt-4o"}, func(ctx context.Context) (tokens int64, _ error) {
+			for span := tracer.FromContext(ctx); tokens < int64(t.chunks()); tokens++ {
+				span.AppendOutput("word ")
+			}
+			return tokens, nil
+		}, func(tokens int64) llm.Result { return llm.Result{Usage: events.Usage{Output: events.Counted(tokens)}} })
 		return err
 	})
 }
 
-// byHooks is one session of a coding agent, with as many tool calls as the size, ten to a turn.
-func byHooks(t *trial) {
-	payload := func(event string, turn, call int) string {
-		return fmt.Sprintf(`{"session_id":"coding","prompt_id":"p-%d","hook_event_name":%q,"prompt":"fix the build",`+
-			`"tool_name":"Bash","tool_use_id":"call-%d-%d","tool_input":{"command":"go test ./..."}}`, turn, event, turn, call)
+// byHooks is a coding agent. Each hook is a request that waits for the log, so it makes only a tool call for every five of the size.
+func byHooks(t *trial, what string) {
+	sessions, turns, calls := 1, 1, 10
+	switch size := max(t.shape.Turns/5, calls); t.input.grows {
+	case everything:
+		sessions = size / calls
+	case aSession:
+		turns = size / calls
+	default:
+		calls = size
 	}
-	turns := max(t.shape.Turns/10, 1)
-	t.time(Figure{Name: "by HTTP"}, 1, func() (_ bench.Cost, err error) {
-		post := func(event string, turn, call int) {
+	payload := func(event string, session, turn, call int) string {
+		return fmt.Sprintf(`{"session_id":"coding-%d","prompt_id":"p-%[1]d-%d","hook_event_name":%q,"prompt":"fix the build",`+
+			`"tool_name":"Bash","tool_use_id":"call-%[2]d-%[4]d","tool_input":{"command":"go test ./..."}}`, session, turn, event, call)
+	}
+	t.time(Figure{What: what + ", a fifth as many calls"}, 1, func() (_ bench.Cost, err error) {
+		post := func(event string, session, turn, call int) {
 			if err == nil {
-				_, err = bench.Call(t.ctx, http.MethodPost, t.URL+"/v1/hooks/claude-code", "application/json", []byte(payload(event, turn, call)))
+				_, err = bench.Call(t.ctx, http.MethodPost, t.URL+"/v1/hooks/claude-code", "application/json", []byte(payload(event, session, turn, call)))
 			}
 		}
-		for turn := range turns {
-			post("UserPromptSubmit", turn, 0)
-			for call := range 10 {
-				post("PreToolUse", turn, call)
-				post("PostToolUse", turn, call)
+		for session := range sessions {
+			for turn := range turns {
+				post("UserPromptSubmit", session, turn, 0)
+				for call := range calls {
+					post("PreToolUse", session, turn, call)
+					post("PostToolUse", session, turn, call)
+				}
+				post("Stop", session, turn, 0)
 			}
-			post("Stop", turn, 0)
+			post("SessionEnd", session, turns-1, 0)
 		}
-		if post("SessionEnd", turns-1, 0); err == nil {
-			err = t.AwaitClosed(t.ctx, turns)
+		if err == nil {
+			err = t.AwaitClosed(t.ctx, sessions*turns)
 		}
 		return bench.Cost{}, err
 	})
-	t.expectSum("spans", 11*turns, func(s *trace.Summary) int { return s.SpanCount })
+	t.expectSum("spans", sessions*turns*(calls+1), spanCount)
 
-	t.time(Figure{Name: "one more by `traces hook`", LookUp: true}, lookUp.runs, func() (bench.Cost, error) {
+	t.time(Figure{What: "`traces hook`, one more", LookUp: true}, lookUpRuns, func() (bench.Cost, error) {
 		cmd := t.Program(t.ctx, "traces", "hook", "claude-code")
-		cmd.Stdin = strings.NewReader(payload("UserPromptSubmit", turns, 0))
+		cmd.Stdin = strings.NewReader(payload("UserPromptSubmit", 0, turns, 0))
 		return t.expect("", cmd)
 	})
 	t.do(func() error { return t.AwaitMetric(t.ctx, "spanloom_open_traces", 1) }) // The command succeeds even if it only spools.
-}
-
-func byImport(t *trial) {
-	path := filepath.Join(t.Dir, "events.jsonl")
-	var lines []byte
-	for batch := range t.shape.Stream(bench.JSON).Batches {
-		lines = append(lines, batch.Request...)
-	}
-	t.do(func() error { return os.WriteFile(path, lines, 0o600) })
-	t.command(scan, "", "traces import FILE", path)
-	t.do(func() error { return t.Check(t.ctx, t.shape.Truths()) })
 }
