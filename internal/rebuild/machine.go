@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -64,8 +65,8 @@ func (m *machine) checkpoint() State {
 	return s
 }
 
-// fold assembles a batch, the partitions side by side, and returns the results that are wanted.
-func (m *machine) fold(ctx context.Context, in input) (results []trace.Result, err error) {
+// fold assembles a batch, the partitions side by side, and adds to out the results that are wanted.
+func (m *machine) fold(ctx context.Context, in input, out *output) error {
 	for i := range in.messages {
 		p := m.partitions[uint(in.messages[i].Partition())%uint(len(m.partitions))]
 		p.inbox = append(p.inbox, in.messages[i])
@@ -79,24 +80,25 @@ func (m *machine) fold(ctx context.Context, in input) (results []trace.Result, e
 		group.Go(func() error { return p.fold(ctx, until) })
 	}
 	if err := group.Wait(); err != nil {
-		return nil, err
+		return err
 	}
 	s, total := &m.state, 0
 	s.Cursor, s.Trimmed, s.Running = in.upTo, s.Trimmed+in.trimmed, 0
 	for _, p := range m.partitions {
 		total += p.Pending()
 	}
-	results = make([]trace.Result, 0, total)
+	out.results = slices.Grow(out.results, total)
 	for _, p := range m.partitions {
 		ready := p.Ready()
 		s.Undecodable, s.Running = s.Undecodable+len(ready.Aside), s.Running+p.OpenCount()
 		for i := range ready.Results {
 			if r := &ready.Results[i]; s.admit(r) {
-				results = append(results, *r)
+				out.results, out.spans = append(out.results, *r), out.spans+len(r.Spans)
 			}
 		}
 	}
-	return results, nil
+	out.state, out.batches = m.state, out.batches+1
+	return nil
 }
 
 // admit reports whether a result is wanted, and if so counts it.

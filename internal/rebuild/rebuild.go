@@ -47,8 +47,8 @@ type Job struct {
 
 // State is what a rebuild covers and how far it has come. Begin gives the first.
 type State struct {
-	// Wanted is the stretch of the log whose traces are written. All of Log is
-	// read all the same, since a trace may begin before that stretch, or end after it.
+	// Wanted is the stretch of the log whose traces are written. The rest of
+	// Log counts too, since a trace may begin before that stretch, or end after it.
 	Wanted, Log trace.Range
 	Now         events.Time // The server's, when Log ended.
 
@@ -96,10 +96,19 @@ func (s *State) Done() float64 {
 	return float64(s.Cursor.Seq+1-s.Log.First) / float64(s.Log.Last+1-s.Log.First)
 }
 
-// output is a batch of results, and the state once they are written.
+// output is results, and the state once they are written.
 type output struct {
 	results []trace.Result
 	state   State
+	batches int // Of the log, that they come from.
+	spans   int
+}
+
+// full reports whether it must be written before more is assembled. Until
+// then it grows while the sink is busy, so that a wait for the disk holds up nothing else.
+func (o *output) full() bool {
+	const mostBatches, mostHeld = 8, 1 << 14 // Results and spans, each of about a kilobyte.
+	return o.batches >= mostBatches || len(o.results)+o.spans >= mostHeld || o.state.Snapshots != nil
 }
 
 // Run goes on from a state to the end of its log, and returns the state that it has written.
@@ -126,7 +135,7 @@ func (j Job) Run(ctx context.Context, from State) (State, error) {
 	defer stopReading()
 	defer context.AfterFunc(ctx, stopReading)()
 
-	inputs, outputs, written, finished := make(chan input, 1), make(chan output, 1), from, false
+	inputs, outputs, written, finished := make(chan input, readAhead), make(chan output), from, false
 	stages.Go(func() error {
 		defer close(inputs)
 		return j.read(reading, from, inputs)
@@ -153,18 +162,30 @@ func (j Job) Run(ctx context.Context, from State) (State, error) {
 
 // assemble reports whether it reached the end of the log.
 func (j *Job) assemble(ctx context.Context, m *machine, inputs <-chan input, outputs chan<- output) (finished bool, err error) {
-	saved := time.Now()
-	for in := range inputs {
-		results, err := m.fold(ctx, in)
-		if err != nil {
-			return false, err
+	var out output
+	for saved := time.Now(); inputs != nil || out.batches > 0; {
+		more, ready := inputs, outputs
+		if out.full() {
+			more = nil
+		} else if out.batches == 0 {
+			ready = nil
 		}
-		out := output{results, m.state}
-		if finished = in.last; j.Checkpoint != nil && !finished && time.Since(saved) > checkpointEvery {
-			out.state, saved = m.checkpoint(), time.Now()
-		}
-		if err := send(ctx, outputs, out); err != nil {
-			return false, err
+		select {
+		case <-ctx.Done():
+			return false, ctx.Err()
+		case ready <- out:
+			out = output{}
+		case in, open := <-more:
+			if !open {
+				inputs = nil
+				break
+			}
+			if err := m.fold(ctx, in, &out); err != nil {
+				return false, err
+			}
+			if finished = in.last; j.Checkpoint != nil && !finished && time.Since(saved) > checkpointEvery {
+				out.state, saved = m.checkpoint(), time.Now()
+			}
 		}
 	}
 	if j.Checkpoint != nil && !finished {

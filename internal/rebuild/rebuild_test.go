@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -82,7 +83,7 @@ func wantEachTurnOnce(t *testing.T, results []trace.Result, turns int) {
 }
 
 func TestALongLog(t *testing.T) {
-	const turns = 5000
+	const turns = 8000
 	b := testkit.StartNATS(t).Bus()
 	publish(t, b, turns, 250)
 	start := begin(t, b, when.Window{})
@@ -93,7 +94,11 @@ func TestALongLog(t *testing.T) {
 		ctx, interrupt := context.WithCancel(t.Context())
 		defer interrupt()
 		job := rebuild.Job{
-			Bus: b, Assembler: sampled(t, 0.1), Write: collect(&results), Progress: func(rebuild.State) { interrupt() },
+			Bus: b, Assembler: sampled(t, 0.1),
+			Write: func(ctx context.Context, batch []trace.Result) error {
+				interrupt()
+				return collect(&results)(ctx, batch)
+			},
 			Checkpoint: func(s rebuild.State) (err error) {
 				saved, err = json.Marshal(s)
 				return err
@@ -149,7 +154,13 @@ func TestFramesThatDoNotFitInMemoryAreReadAgain(t *testing.T) {
 }
 
 func TestAWindowTakesWholeTracesAndTimePasses(t *testing.T) {
+	t.Run("in a short log", func(t *testing.T) { testAWindow(t, 0) })
+	t.Run("without reading the other sessions of a long one", func(t *testing.T) { testAWindow(t, 500) })
+}
+
+func testAWindow(t *testing.T, otherTurns int) {
 	b := testkit.StartNATS(t).Bus()
+	publish(t, b, otherTurns, 1)
 	send := func(name string, kind events.Kind, count int) {
 		head := events.Head{Kind: kind, Trace: events.ParseTraceID(name), Time: events.At(time.Now()), Count: count}
 		testkit.Must(t, b.Publish(t.Context(), bus.Frames(name, []events.Event{{Session: name, Head: head}})))
@@ -172,8 +183,12 @@ func TestAWindowTakesWholeTracesAndTimePasses(t *testing.T) {
 	state := begin(t, b, window)
 	state.Now = state.Now.Add(time.Hour)
 	var results []trace.Result
-	_, err := rebuild.Job{Bus: b, Write: collect(&results)}.Run(t.Context(), state)
-	testkit.Must(t, err)
+	var assembled atomic.Int64
+	job := rebuild.Job{Bus: b, Write: collect(&results), Assembler: assembler.Config{Observe: func(*trace.Result) { assembled.Add(1) }}}
+	end, err := job.Run(t.Context(), state)
+	if testkit.Must(t, err); assembled.Load() > 10 || end.Trimmed != 0 || end.Done() != 1 {
+		t.Errorf("it assembled %d turns, and ended at %v of the way with %+v", assembled.Load(), end.Done(), end.Counts)
+	}
 	var got []string
 	for _, r := range results {
 		if got = append(got, r.Session+" "+r.Status.String()); r.Changes != nil || r.Flags.Has(trace.Placeholder) {
