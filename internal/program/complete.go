@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/alecthomas/kong"
 )
@@ -29,6 +31,14 @@ func (completionFlag) BeforeReset(app *kong.Kong, ctx *kong.Context, path *kong.
 	fmt.Fprintf(app.Stdout, script, app.Model.Name, completeArg)
 	app.Exit(0)
 	return nil
+}
+
+// beforeCursor cuts a line at the character that the shell names, if it names one.
+func beforeCursor(line, point string) string {
+	if at, err := strconv.ParseUint(point, 10, 16); err == nil && int(at) < utf8.RuneCountInString(line) {
+		return string([]rune(line)[:at])
+	}
+	return line
 }
 
 func complete(w io.Writer, node *kong.Node, line string) {

@@ -74,7 +74,7 @@ func Parse(name, about string, grammar any, args []string, streams Streams, opti
 		return nil, err
 	}
 	if len(args) > 0 && args[0] == completeArg {
-		complete(streams.Stdout, parser.Model.Node, os.Getenv("COMP_LINE"))
+		complete(streams.Stdout, parser.Model.Node, beforeCursor(os.Getenv("COMP_LINE"), os.Getenv("COMP_POINT")))
 		return nil, ErrAnswered
 	}
 	defer func() {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -296,7 +297,7 @@ func TestEveryCommandHasExamplesAndCompletes(t *testing.T) {
 	t.Parallel()
 	complete := func(line string) []string {
 		cmd := rig.Command(t, "cmd/traces", "__complete")
-		cmd.Env = append(cmd.Env, "COMP_LINE="+line)
+		cmd.Env = append(cmd.Env, "COMP_LINE="+line+" --json", "COMP_POINT="+strconv.Itoa(len(line))) // The cursor need not be at the end.
 		return strings.Fields(rig.Run(t, cmd, nil).OK(t))
 	}
 	commands := complete("traces ")
