@@ -205,7 +205,7 @@ func (r *Reader) scan() (n, lines, breaks int, err error) {
 		if _, ok := r.peek(n); !ok {
 			return len(r.buf) - r.at, lines, breaks, errCutShort
 		}
-		text := r.buf[r.at:]
+		text := r.buf[r.at:min(len(r.buf), r.at+r.limit+1)] // Where it gives up must not depend on how much has been read.
 		for n < len(text) && !stops[text[n]] {
 			n++
 		}

@@ -40,6 +40,7 @@ var streams = map[string]string{
 	"[{},null,{}]":                          "1:{} 1! 1:{}",
 	"[{},\n":                                "1:{} 2!",
 	`{"a":"` + strings.Repeat("x", 99) + "\"}\n{}": "1! 2:{}",
+	"{" + strings.Repeat("0", 99) + "\n0":          "1! 2!",
 }
 
 func TestRecordsAreFoundAndFaultsPassedOver(t *testing.T) {
