@@ -24,6 +24,11 @@ func FuzzAgreesWithTheStandardLibrary(f *testing.F) {
 		if err := rawjson.Check(text); (err == nil) != valid {
 			t.Fatalf("Check says %v, and json.Valid %v", err, valid)
 		}
+		var quoted strings.Builder
+		enc := json.NewEncoder(&quoted)
+		if enc.SetEscapeHTML(false); enc.Encode(text) != nil || string(rawjson.AppendQuoted([]byte("x"), text))+"\n" != "x"+quoted.String() {
+			t.Fatalf("AppendQuoted gives %s, want %s", rawjson.AppendQuoted(nil, text), &quoted)
+		}
 		var want string
 		if strings.HasPrefix(text, `"`) && strings.HasSuffix(text, `"`) && utf8.ValidString(text) && json.Unmarshal([]byte(text), &want) == nil {
 			if got := rawjson.Text(text); got != want || rawjson.End(text+`,"x"`, 0) != len(text) {

@@ -1,7 +1,9 @@
 package rawjson
 
 import (
+	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -97,4 +99,24 @@ func CodeUnit(s string) (rune, bool) {
 	}
 	n, err := strconv.ParseUint(s[2:6], 16, 16)
 	return rune(n), err == nil
+}
+
+// AppendQuoted appends s as a JSON string, in which invalid UTF-8 becomes U+FFFD and HTML stays as it is.
+func AppendQuoted(dst []byte, s string) []byte {
+	if plainEnd(s, 0) == len(s) && isASCII(s) {
+		return append(append(append(dst, '"'), s...), '"')
+	}
+	b := bytes.NewBuffer(dst)
+	enc := json.NewEncoder(b)
+	enc.SetEscapeHTML(false)
+	_ = enc.Encode(s) // A string always encodes.
+	return b.Bytes()[:b.Len()-len("\n")]
+}
+
+func isASCII(s string) bool {
+	var all byte
+	for i := range len(s) {
+		all |= s[i]
+	}
+	return all < utf8.RuneSelf
 }

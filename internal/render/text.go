@@ -30,17 +30,19 @@ func Text(s string) string {
 }
 
 func replaceActing(s string, with func(rune) string) string {
-	if !strings.ContainsFunc(s, acts) {
-		return s
-	}
 	var b strings.Builder
-	for _, r := range s {
-		if acts(r) {
+	copied := 0
+	for i, r := range s {
+		if (r < ' ' || r > '~') && acts(r) {
+			b.WriteString(s[copied:i])
 			b.WriteString(with(r))
-		} else {
-			b.WriteRune(r)
+			copied = i + utf8.RuneLen(r)
 		}
 	}
+	if copied == 0 {
+		return s
+	}
+	b.WriteString(s[copied:])
 	return b.String()
 }
 
@@ -58,7 +60,7 @@ func WriteJSON(w io.Writer, value any) error {
 type jsonWriter struct{ w io.Writer }
 
 func (j jsonWriter) Write(value []byte) (int, error) {
-	_, err := io.WriteString(j.w, replaceActing(string(value), func(r rune) string {
+	_, err := io.WriteString(j.w, replaceActing(strings.ToValidUTF8(string(value), "\ufffd"), func(r rune) string {
 		if r < ' ' { // Inside a string, the encoder has escaped these.
 			return string(r)
 		}
