@@ -33,8 +33,9 @@ func (q *queue) take(r *round) bool {
 	defer q.mu.Unlock()
 	q.awake = true
 	now := time.Now()
-	for l := q.lingering.front(); l != nil && !l.due.After(now); l = q.lingering.front() {
-		q.hurry(l)
+	q.hurryUntil(now)
+	if q.ready.front() != nil { // A round costs more than a frame, so lanes that are nearly due share this one.
+		q.hurryUntil(now.Add(q.linger / 8))
 	}
 	room := min(q.limit/8, maxRoundBytes)
 	var first *lane // The first lane to go to the back with events to spare.
@@ -58,6 +59,12 @@ func (q *queue) take(r *round) bool {
 		q.wakeAt(now.Add(judgeDelay))
 	}
 	return false
+}
+
+func (q *queue) hurryUntil(at time.Time) {
+	for l := q.lingering.front(); l != nil && !l.due.After(at); l = q.lingering.front() {
+		q.hurry(l)
+	}
 }
 
 func (q *queue) takeBatch(r *round, l *lane, room int) {

@@ -57,7 +57,7 @@ type Config struct {
 	// Risk rates tool calls by their names and inputs. Default risk.Default().
 	Risk *risk.Table
 
-	// Linger is how long a session's events wait to share a frame, and so the
+	// Linger is the longest that a session's events wait to share a frame, and so the
 	// most that a killed agent loses. Errors, destructive calls and the end of a turn do not wait.
 	Linger time.Duration
 	// Keepalive is how long an open trace may be silent. Keep it well under the assembler's idle timeout.

@@ -27,8 +27,9 @@ const (
 type job struct {
 	OTel    bool // The OpenTelemetry SDK, in place of ours.
 	Address string
-	Shape   bench.Shape // If it leaves turns open, the agent is killed in them.
-	Caller  bool        // Time single spans, as many as the shape has, in place of running its turns.
+	Shape   bench.Shape   // If it leaves turns open, the agent is killed in them.
+	Caller  bool          // Time single spans, as many as the shape has, in place of running its turns.
+	Pause   time.Duration // After each part of a turn. Without one, the agent runs as fast as its SDK sends.
 }
 
 // agentReport is what came of a job.
@@ -74,7 +75,7 @@ func beAgent(ctx context.Context, text string) error {
 	if j.Caller {
 		err = r.timeCaller(ctx, on, off, j.Shape)
 	} else {
-		err = r.runTurns(ctx, on, j.Shape)
+		err = r.runTurns(ctx, on, j.Shape, j.Pause)
 	}
 	if err == nil {
 		err = json.NewEncoder(os.Stdout).Encode(r)
@@ -101,7 +102,7 @@ func callsOf(turn *workload.Turn) (calls []call) {
 	return calls
 }
 
-func (r *agentReport) runTurns(ctx context.Context, sdk sdk, shape bench.Shape) error {
+func (r *agentReport) runTurns(ctx context.Context, sdk sdk, shape bench.Shape, pause time.Duration) error {
 	turns := make([]*workload.Turn, min(shape.Turns, distinctTurns))
 	calls := make([][]call, len(turns))
 	for i := range turns {
@@ -137,12 +138,13 @@ func (r *agentReport) runTurns(ctx context.Context, sdk sdk, shape bench.Shape) 
 				sdk.end(s.open[s.depth], c)
 				s.open[s.depth] = nil
 			}
-			if sent++; sent%paceEvents == 0 {
+			if sent++; sent%paceEvents == 0 && pause == 0 {
 				if err := sdk.pace(ctx); err != nil {
 					return err
 				}
 			}
 		}
+		time.Sleep(pause)
 	}
 	err := sdk.flush(ctx)
 	r.CPU += ownCPU()
