@@ -5,7 +5,9 @@ import (
 	"compress/gzip"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"net/http"
+	"reflect"
 	"testing"
 	"time"
 
@@ -68,6 +70,9 @@ func BenchmarkIn(b *testing.B) {
 	lines, request := benchInputs(b)
 	binary, _ := proto.Marshal(request)
 	text, _ := protojson.Marshal(request)
+	spans := request.GetResourceSpans()[0].GetScopeSpans()[0].GetSpans()
+	rand.New(rand.NewPCG(1, 1)).Shuffle(len(spans), reflect.Swapper(spans))
+	interleaved, _ := proto.Marshal(request) // As when turns run side by side.
 	var zipped bytes.Buffer
 	zip := gzip.NewWriter(&zipped)
 	_, err := zip.Write(binary)
@@ -78,6 +83,7 @@ func BenchmarkIn(b *testing.B) {
 		run  func()
 	}{
 		{"otlp-protobuf", func() { export(otlpwire.ContentType, binary) }},
+		{"otlp-interleaved", func() { export(otlpwire.ContentType, interleaved) }},
 		{"otlp-gzip", func() { export(otlpwire.ContentType, zipped.Bytes(), "Content-Encoding", "gzip") }},
 		{"otlp-json", func() { export("application/json", text) }},
 		{"events", func() {

@@ -6,8 +6,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -79,48 +77,11 @@ func (g *Gateway) publish(ctx context.Context, frames []bus.Frame) error {
 	return err
 }
 
-// lane is what the events of one frame have in common.
-type lane struct {
-	session string
-	trace   events.TraceID // Of OTLP spans, which are filed by trace.
-	key     string         // That such a span was handed.
-}
-
-func laneOf(e *events.Event) lane {
-	if e.Source == nil || e.Source.Origin != events.OTLP || e.Trace.IsZero() {
-		return lane{session: e.Session}
-	}
-	l := lane{trace: e.Trace}
-	if e.OTel != nil {
-		for member := range strings.SplitSeq(e.OTel.TraceState, ",") {
-			if key, ok := strings.CutPrefix(strings.TrimSpace(member), "spanloom="); ok && bus.ValidKey(key) {
-				l.key = key
-				break
-			}
-		}
-	}
-	return l
-}
-
 // frame appends the frames of events, but for those of erased sessions.
 func (g *Gateway) frame(frames []bus.Frame, list []events.Event) []bus.Frame {
-	var order []lane
-	lanes := map[lane][]events.Event{}
-	for from, to := 0, 0; from < len(list); from = to {
-		l := laneOf(&list[from])
-		for to++; to < len(list) && laneOf(&list[to]) == l; {
-			to++
-		}
-		if earlier, ok := lanes[l]; ok {
-			lanes[l] = append(earlier, list[from:to]...)
-		} else {
-			lanes[l], order = list[from:to:to], append(order, l)
-		}
-	}
-	frames = slices.Grow(frames, len(order))
 	var shared sender
-	for _, l := range order {
-		key, run := l.key, lanes[l]
+	for l, run := range byLane(list) {
+		key := l.key
 		if g.erased(run) {
 			if l.trace.IsZero() || key != "" {
 				continue

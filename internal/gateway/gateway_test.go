@@ -250,3 +250,25 @@ func TestSpansOfOneResourceKeepTheirOwnMaskedUsers(t *testing.T) {
 		}
 	}
 }
+
+func TestInterleavedSessionsEachGetOneFrameInOrder(t *testing.T) {
+	g := New(Config{Bus: testkit.StartNATS(t).Bus()})
+	for names, want := range map[string]string{"a1 b1 a2 a3 c1 b2 a4": "a1a2a3a4 b1b2 c1 ", "b1 a1 b2": "b1b2 a1 "} {
+		var list []events.Event
+		for name := range strings.FieldsSeq(names) {
+			list = append(list, events.Event{Session: name[:1], Head: events.Head{Kind: events.OnStart, Name: name}})
+		}
+		got := ""
+		for _, frame := range g.frame(nil, list) {
+			decoded, err := events.Decode(frame.Data)
+			testkit.Must(t, err)
+			for _, e := range decoded {
+				got += e.Name
+			}
+			got += " "
+		}
+		if got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

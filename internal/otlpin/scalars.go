@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tinylib/msgp/msgp"
 	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/spanloom/spanloom/internal/otlpwire"
@@ -107,9 +108,11 @@ func binary(w *otlpwire.Writer, num protowire.Number, v string) error {
 
 // id reads hex, as the specification has it, or base64, as protobuf's own printers write it.
 func id(w *otlpwire.Writer, num protowire.Number, v string) error {
-	b, err := hex.DecodeString(unquote(v))
+	var room [16]byte
+	spelled := msgp.UnsafeBytes(unquote(v))
+	b, err := hex.AppendDecode(room[:0], spelled)
 	if err != nil {
-		b, err = base64.StdEncoding.DecodeString(unquote(v))
+		b, err = base64.StdEncoding.AppendDecode(room[:0], spelled)
 	}
 	if err != nil || v[0] != '"' {
 		b = []byte{0} // Of no id's length, so that this span alone is rejected.
