@@ -11,6 +11,7 @@ import (
 
 	"github.com/tinylib/msgp/msgp"
 
+	"github.com/spanloom/spanloom/internal/rawjson"
 	"github.com/spanloom/spanloom/internal/wire"
 )
 
@@ -142,14 +143,7 @@ func (v Value) JSON() JSON {
 }
 
 // Quote returns s as a JSON string.
-func Quote(s string) JSON {
-	var b strings.Builder
-	b.Grow(len(s) + 3)
-	enc := json.NewEncoder(&b)
-	enc.SetEscapeHTML(false)
-	_ = enc.Encode(s) // A string always encodes.
-	return JSON(b.String()[:b.Len()-1])
-}
+func Quote(s string) JSON { return JSON(rawjson.AppendQuoted(make([]byte, 0, len(s)+2), s)) }
 
 // Get returns the last value under key.
 func (as Attrs) Get(key string) (Value, bool) {
@@ -163,12 +157,17 @@ func (as Attrs) Get(key string) (Value, bool) {
 
 // MarshalJSON writes an object in the list's order.
 func (as Attrs) MarshalJSON() ([]byte, error) {
-	b := []byte{'{'}
-	for i, a := range as {
+	b := append(make([]byte, 0, 32*len(as)+2), '{')
+	for i := range as {
 		if i > 0 {
 			b = append(b, ',')
 		}
-		b = append(append(append(b, Quote(a.Key)...), ':'), a.Value.JSON()...)
+		b = append(rawjson.AppendQuoted(b, as[i].Key), ':')
+		if v := &as[i].Value; v.typ == StringType {
+			b = rawjson.AppendQuoted(b, v.text)
+		} else {
+			b = append(b, v.JSON()...)
+		}
 	}
 	return append(b, '}'), nil
 }
