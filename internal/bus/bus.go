@@ -94,7 +94,7 @@ func (cfg *Config) options() []nats.Option {
 		nats.PingInterval(2 * time.Second), // Leaves a frozen server within seconds.
 		// Callers keep and retry their own messages, so a buffer here would only send stale ones.
 		nats.ReconnectBufSize(-1),
-		nats.SyncQueueLen(maxBatch + 1), // The default would allocate half a megabyte for each scan.
+		nats.SyncQueueLen(maxBatch + 1),                                   // The default would allocate half a megabyte for each scan.
 		nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}), // The default prints to stderr.
 	}
 	if cfg.Credentials != "" {

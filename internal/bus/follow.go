@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/spanloom/spanloom/internal/retry"
@@ -20,7 +21,6 @@ const (
 	// stream has been still for so many. Its time moves in steps of at most 500 ms.
 	stillProbes, stillEvery = 15, 450 * time.Millisecond
 	stallProbes             = 6 // A consumer that owes a message for this many probes is taken for dead.
-	pullBytes               = 8 << 20
 	// A replica may be ahead of the leader for a moment, and one that has just woken may think it leads.
 	replicaDoubt = 2 * time.Second
 	// A filtered reader passes over others' messages all the time. It checks for a gap only after so many.
@@ -121,21 +121,15 @@ func (s Stream) Follow(ctx context.Context, after Position, r Reader) error {
 		f.mu.Lock() // Waits for a delivery that is under way; later ones see that the context is over.
 		defer f.mu.Unlock()
 	}()
-	run, err := consumer.Consume(func(m jetstream.Msg) {
+	sub, err := s.pull(consumer.CachedInfo().Name, func(m *nats.Msg) error {
 		f.mu.Lock()
 		defer f.mu.Unlock()
-		if err := f.deliver(ctx, m); err != nil {
-			stop(err)
-		}
-	}, jetstream.PullMaxBytes(pullBytes), jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) {
-		if errors.Is(err, jetstream.ErrConsumerDeleted) {
-			stop(err)
-		}
-	}))
+		return f.deliver(ctx, m)
+	}, stop)
 	if err != nil {
 		return fmt.Errorf("follow %s: %w", s.Name, err)
 	}
-	defer run.Stop()
+	defer sub.Unsubscribe() //nolint:errcheck // Fails only once the connection is closed.
 
 	probes := time.NewTimer(probeEvery)
 	defer probes.Stop()
@@ -210,7 +204,7 @@ type follower struct {
 	endAt events.Time
 }
 
-func (f *follower) deliver(ctx context.Context, m jetstream.Msg) error {
+func (f *follower) deliver(ctx context.Context, m *nats.Msg) error {
 	meta, err := m.Metadata()
 	if err != nil {
 		return err
@@ -228,7 +222,7 @@ func (f *follower) deliver(ctx context.Context, m jetstream.Msg) error {
 		}
 	}
 	f.at = next
-	return f.Message(Message{f.at, m.Subject(), m.Data()})
+	return f.Message(Message{f.at, m.Subject, m.Data})
 }
 
 // probe asks the leader whether silence means that there is nothing to read.

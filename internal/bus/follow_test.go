@@ -7,6 +7,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/pkg/events"
@@ -70,6 +72,30 @@ func TestReaderGetsItsSubjectInOrderAndPassesOverTheRest(t *testing.T) {
 				t.Errorf("got %v and %v", got, err)
 			}
 		})
+	}
+}
+
+func TestFollowGoesOnThroughABacklogAndThenWaitsForMore(t *testing.T) {
+	b := testkit.StartNATS(t).Bus()
+	const large = 20 // More than two requests' worth.
+	for range large {
+		posing := &nats.Msg{Subject: b.In("s"), Header: nats.Header{"Status": {"409"}}, Data: make([]byte, 1000<<10)}
+		_, err := b.JS.PublishMsg(t.Context(), posing)
+		testkit.Must(t, err)
+	}
+	var got []uint64
+	err := b.Events().Follow(t.Context(), bus.Position{}, bus.Reader{
+		Message: func(m bus.Message) error { got = append(got, m.Seq); return nil },
+		CaughtUp: func(end bus.Position, _ events.Time) error {
+			if end.Seq == large+2 {
+				return errEnough
+			}
+			fill(t, b, 1, "s")
+			return nil
+		},
+	})
+	if !errors.Is(err, errEnough) || !slices.Equal(got, seqsFrom(1, 1, large+2)) {
+		t.Errorf("got %v and %v", got, err)
 	}
 }
 

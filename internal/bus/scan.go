@@ -21,7 +21,7 @@ const (
 // sequence to, both included. It needs no consumer. The subject may hold wildcards.
 func (s Stream) Scan(ctx context.Context, subject string, from, to uint64, visit func(Message) error) error {
 	for batch := firstBatch; from <= to; batch = min(4*batch, maxBatch) {
-		list, err := s.directBatch(ctx, getRequest{NextFor: subject, Seq: max(from, 1), Batch: batch, MaxBytes: maxBatchBytes})
+		list, err := s.directBatch(ctx, getRequest{NextFor: subject, Seq: max(from, 1), Batch: int(min(uint64(batch-1), to-from)) + 1, MaxBytes: maxBatchBytes})
 		if len(list) == 0 {
 			if err != nil && ctx.Err() != nil {
 				return err

@@ -89,7 +89,8 @@ func (r Range) Join(other Range) Range {
 }
 
 func (r Range) String() string {
-	return strconv.FormatUint(r.First, 10) + "-" + strconv.FormatUint(r.Last, 10)
+	text := append(strconv.AppendUint(make([]byte, 0, 48), r.First, 10), '-')
+	return string(strconv.AppendUint(text, r.Last, 10))
 }
 
 // MarshalText writes FIRST-LAST.

@@ -1,0 +1,93 @@
+package bus
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	// A message that is delivered alone wakes four goroutines, which costs more than storing it.
+	// So while messages keep coming, they are left to gather for this long.
+	pullEvery = 25 * time.Millisecond
+	pullBytes = 8 << 20
+	pullWait  = 20 * time.Second
+
+	statusTimeout = "408"
+	statusLimit   = "409" // Among other causes, the next message is more than was asked for.
+)
+
+// pullRequest is what a consumer is asked for.
+type pullRequest struct {
+	Batch    int           `json:"batch"`
+	MaxBytes int           `json:"max_bytes,omitzero"`
+	NoWait   bool          `json:"no_wait,omitzero"`
+	Expires  time.Duration `json:"expires,omitzero"`
+}
+
+var (
+	whatIsThere = pullRequest{Batch: math.MaxInt32, MaxBytes: pullBytes, NoWait: true}
+	whatComes   = pullRequest{Batch: 1, Expires: pullWait}
+)
+
+// puller keeps one request open with a consumer. The client's own Consume would keep it open for each new message.
+type puller struct {
+	conn           *nats.Conn
+	subject, inbox string
+	deliver        func(*nats.Msg) error
+
+	asked pullRequest
+	bytes int // Received for it.
+}
+
+// pull hands a consumer's messages to deliver until the subscription ends. After an error, it calls fail and asks for no more.
+func (s Stream) pull(consumer string, deliver func(*nats.Msg) error, fail func(error)) (*nats.Subscription, error) {
+	p := &puller{conn: s.bus.Conn, subject: s.api("CONSUMER.MSG.NEXT") + "." + consumer, inbox: s.bus.Conn.NewInbox(), deliver: deliver}
+	sub, err := p.conn.Subscribe(p.inbox, func(m *nats.Msg) {
+		if err := p.receive(m); err != nil {
+			fail(err)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	if err := p.ask(whatIsThere); err != nil {
+		fail(err)
+	}
+	return sub, nil
+}
+
+func (p *puller) ask(req pullRequest) error {
+	p.asked, p.bytes = req, 0
+	body, _ := json.Marshal(req)
+	return p.conn.PublishRequest(p.subject, p.inbox, body)
+}
+
+func (p *puller) receive(m *nats.Msg) error {
+	if m.Reply == "" { // A publisher can write any header, but only the server can leave this out.
+		return p.ended(m.Header.Get("Status"), m.Header.Get("Description"))
+	}
+	if err := p.deliver(m); err != nil {
+		return err
+	}
+	// No status follows a request that is met exactly.
+	if p.bytes += m.Size(); p.asked == whatComes || p.bytes >= pullBytes {
+		return p.ended("", "")
+	}
+	return nil
+}
+
+func (p *puller) ended(status, reason string) error {
+	switch {
+	case p.bytes == 0 && p.asked == whatComes && status != statusTimeout:
+		return fmt.Errorf("the consumer answered %s %s", status, reason)
+	case p.bytes == 0:
+		return p.ask(whatComes)
+	case status != statusLimit && p.bytes < pullBytes:
+		time.Sleep(pullEvery)
+	}
+	return p.ask(whatIsThere)
+}
