@@ -26,6 +26,7 @@ func (a *API) keep(r *request) (any, error) {
 		return nil, err
 	}
 	ctx := r.Context()
+	caughtUp := what.Trace == "" || a.awaitStore(ctx) // For a session, toKeep insists on it.
 	turns, err := a.toKeep(ctx, what)
 	if err != nil {
 		return nil, err
@@ -39,9 +40,13 @@ func (a *API) keep(r *request) (any, error) {
 			return nil, err
 		}
 		if result.Turns[i] = (answer.Kept{Trace: s.ID, Outcome: outcome, Spans: s.SpanCount}); outcome != answer.NotInLog && !s.Held {
-			frames = append(frames, bus.Frames(s.Key, []events.Event{{Session: s.Session, Head: events.Head{
+			request := events.Event{Session: s.Session, Head: events.Head{
 				Kind: events.Keep, Time: events.At(time.Now()), Trace: s.ID, Name: sampling.Held, Source: &events.Source{Origin: s.Origin},
-			}}})...)
+			}}
+			if caughtUp && s.Revision > 0 { // Then the summary knows where all the turn's events are, which spares a search.
+				request.Attrs = s.Log.Attrs()
+			}
+			frames = append(frames, bus.Frames(s.Key, []events.Event{request})...)
 		}
 	}
 	if !slices.ContainsFunc(result.Turns, func(k answer.Kept) bool { return k.Outcome != answer.NotInLog }) {

@@ -94,7 +94,7 @@ func (o *owner) link(ctx context.Context, results []trace.Result) error {
 		frames = append(frames, bus.Frames(bus.Key(s.Session), []events.Event{{
 			Session: s.Session,
 			Head:    events.Head{Kind: events.Link, Time: s.Start, Trace: s.ID, Name: s.Key},
-			Body:    events.Body{Attrs: events.Attrs{events.Int("first", int64(s.Log.First)), events.Int("last", int64(s.Log.Last))}},
+			Body:    events.Body{Attrs: s.Log.Attrs()},
 		}})...)
 	}
 	if len(frames) == 0 {

@@ -139,9 +139,7 @@ func linksOf(m bus.Message) (links []stretch) {
 	for i := range f.Heads {
 		if h := &f.Heads[i]; h.Kind == events.Link && bus.ValidKey(h.Name) && h.Name != m.Key() {
 			body, _ := f.Body(i)
-			first, _ := body.Attrs.Get("first")
-			last, _ := body.Attrs.Get("last")
-			links = append(links, stretch{h.Trace, h.Name, trace.Range{First: uint64(first.Int()), Last: uint64(last.Int())}})
+			links = append(links, stretch{h.Trace, h.Name, trace.RangeOf(body.Attrs)})
 		}
 	}
 	return links

@@ -77,6 +77,12 @@ func (r *router) routeRest(i int) {
 	case h.Kind == events.Keep && !h.Trace.IsZero():
 		t := r.mention(h.Trace, i)
 		wasClosed := t.state == nil
+		if wasClosed && t.prior.log.Last == 0 { // It has been forgotten. Where the request says that it lies, its session need not be searched.
+			body, _ := r.frame.Body(i)
+			if log := trace.RangeOf(body.Attrs); 0 < log.First && log.First <= log.Last && log.Last < r.message.Seq {
+				t.prior = outcome{log: log, revision: 1}
+			}
+		}
 		if r.take(t, i, rule); wasClosed && t.state != nil {
 			t.forced = true
 		}

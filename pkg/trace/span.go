@@ -74,6 +74,18 @@ func (s *Span) IsAgent() bool { return s.Type == events.Turn || s.Type == events
 // Range is a stretch of the log by sequence number, both ends included.
 type Range struct{ First, Last uint64 }
 
+// Attrs returns r as the pipeline's own events carry it.
+func (r Range) Attrs() events.Attrs {
+	return events.Attrs{events.Int("first", int64(r.First)), events.Int("last", int64(r.Last))}
+}
+
+// RangeOf is the reverse of Range.Attrs. It returns the zero Range for other attributes.
+func RangeOf(attrs events.Attrs) Range {
+	first, _ := attrs.Get("first")
+	last, _ := attrs.Get("last")
+	return Range{uint64(first.Int()), uint64(last.Int())}
+}
+
 // Covers reports whether r includes all of other.
 func (r Range) Covers(other Range) bool { return r.First <= other.First && r.Last >= other.Last }
 
