@@ -188,7 +188,7 @@ func value(s string, from int) (f finding, bare bool) {
 	case '{', '[':
 		return finding{from: from, to: rawjson.End(s, open)}, false
 	}
-	if isCall(s[from:min(from+longestCall, len(s))], strings.HasSuffix(s[:from], "= ")) {
+	if isCall(s[:from], s[from:min(from+longestCall, len(s))]) {
 		return finding{}, true
 	}
 	to := bareEnd(s, from)
@@ -207,20 +207,24 @@ func value(s string, from int) (f finding, bare bool) {
 // longestCall keeps the search linear: nothing is hidden in a call, so the search comes back into it.
 const longestCall = 96
 
-// isCall reports whether s begins with code that fetches a secret. Spaced says that it follows "= ", as code mostly does.
-func isCall(s string, spaced bool) bool {
-	callee := (letter | joiner | dot).skip(s, 0)
-	if callee == 0 || byteAt(s, callee) != '(' && byteAt(s, callee) != '[' {
+// isCall reports whether s begins with code that fetches a secret.
+func isCall(before, s string) bool {
+	callee := s[:(letter|joiner|dot).skip(s, 0)]
+	bracket := byteAt(s, len(callee))
+	if callee == "" || bracket != '(' && bracket != '[' {
 		return strings.HasPrefix(s, "$(")
 	}
-	to := bareEnd(s, 0)
-	// One word with a bracket, such as Word(123), is as likely a password.
-	name := s[:callee]
-	isCode := dot.any(name) || !upper.at(name, 0) && !lower.all(name)
-	if c := byteAt(s, callee+1); !isCode && s[callee] == '(' && c != '"' && c != '\'' {
-		return spaced && !looksRandom(s[callee:max(to, callee)])
+	to := max(bareEnd(s, 0), len(callee))
+	oneWord := !dot.any(callee) && (upper.at(callee, 0) || lower.all(callee))
+	switch c := byteAt(s, len(callee)+1); {
+	case c == '"' || c == '\'':
+		return true
+	case strings.HasSuffix(before, "=") && upper.at(before, len(before)-2): // A variable of the environment.
+		return false
+	case oneWord && bracket == '(': // As likely a password, such as Word(123).
+		return strings.HasSuffix(before, "= ") && !looksRandom(s[len(callee):to])
 	}
-	return to <= callee+1 || byteAt(s, to) == ')' || !looksRandom(s[callee:to])
+	return to <= len(callee)+1 || byteAt(s, to) == ')' || !looksRandom(s[len(callee):to])
 }
 
 // closingQuote finds the end of quoted text whose opening quote had so many backslashes before it.

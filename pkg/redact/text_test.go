@@ -41,7 +41,7 @@ var secrets = []string{
 	" - name: DB_PASSWORD # main\n-  value: «old1»\n+  value: «new»", "7\t- name: DB_PASSWORD\n8\t  value: «swordfish»",
 	"Name: /app/secret\nType: SecureString\nValue: «abc»", "[{name: DB_PASSWORD, value: «abc»}, {value: 1}]", `<add key="ApiKey" value="«abc»"/>`,
 	"- name: DB_PASSWORD\n  value: >-\n    «one\n\n    two»\n- name: x", "password: |\n  «swordfish»\nhost: h",
-	"PASSWORD=«Word(123)» x", "password: «word(abc)»", "password = «Word(123)»", "f(password=«Word(1)»)", "--password «Word()»",
+	"PASSWORD=«Word(123)» x", "DB_PASSWORD=«my_word(a)»", "password: «word(abc)»", "password = «Word(123)»", "f(password=«Word(1)»)", "--password «Word()»",
 	"mail «jo.doe+x@mail.example.co.uk», «josé@example.com» or «li@163.com».",
 	"cards «4111111111111111», «4111 1111 1111 1111» 12/27, «5500-0000-0000-0004» and «378282246310005».",
 }
@@ -59,7 +59,7 @@ var ordinary = []string{
 	"**Token:** the unit of text. **Token**: a word or part", "use <token> or <b>this</b>", "input('Enter password ')", "sig=SIGKILL",
 	"mysql -p db; mkdir -p a; find . -print; docker run --name mysql -p3306:3306 x",
 	"- name: DB_PASSWORD\n  valueFrom:\n    configMapKeyRef: {name: db}\n- name: MAX_TOKENS\n  value: 4096\n- name: TOKEN\n  value: $(OTHER)",
-	`token = next(tokens) secret=token_hex(32) token=getToken(user1) password=input("a") password: System.getenv(NAME)`,
+	`token = next(tokens) secret=token_hex(32) token=getToken(user1) password=input("a") TOKEN=os.getenv("T") password: System.getenv(NAME)`,
 	"-----BEGIN CERTIFICATE-----", "안녕하세요 🙂 \\u0000",
 }
 
