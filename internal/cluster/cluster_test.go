@@ -3,6 +3,7 @@ package cluster_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/spanloom/spanloom/internal/cluster"
 	"github.com/spanloom/spanloom/internal/natsd"
 	"github.com/spanloom/spanloom/internal/testkit"
+	"github.com/spanloom/spanloom/pkg/consumer"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -27,6 +29,7 @@ func TestUsersOfTheDeployedCluster(t *testing.T) {
 	if layout, err := admin.Layout(ctx); layout.Replicas != 3 {
 		t.Errorf("the log has %d replicas: %v", layout.Replicas, err)
 	}
+	t.Run("a feed gets its backlog once and in order", func(t *testing.T) { checkBacklog(ctx, t, admin) })
 	for reason, cfg := range map[string]bus.Config{
 		"Authorization Violation": {URL: "tls://agent:wrong@" + c.Addresses[0], CA: c.CA},
 		"certificate":             {URL: c.Bus(cluster.Agent).URL},
@@ -34,6 +37,35 @@ func TestUsersOfTheDeployedCluster(t *testing.T) {
 		if _, err := bus.Connect(cfg); err == nil || !strings.Contains(err.Error(), reason) {
 			t.Errorf("got %v, want %q", err, reason)
 		}
+	}
+}
+
+// The backlog is more than one request may take, so some requests end by their size and the last by its count.
+func checkBacklog(ctx context.Context, t *testing.T, b *bus.Bus) {
+	feed, err := consumer.Events(ctx, b, consumer.Config{Name: "backlog"})
+	testkit.Must(t, err)
+	var frames []bus.Frame
+	for range 60 {
+		frames = append(frames, bus.Frames("s", []events.Event{{Session: "s", Head: events.Head{Kind: events.Keepalive}}})[0],
+			bus.Frame{Key: "s", Data: make([]byte, 100<<10)})
+	}
+	testkit.Must(t, b.Publish(ctx, frames))
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	var got []uint64
+	testkit.Must(t, feed.Run(reading, func(_ context.Context, batch []consumer.Event) error {
+		for _, e := range batch {
+			got = append(got, e.Seq)
+		}
+		if len(got) >= len(frames)/2 {
+			stop()
+		}
+		return nil
+	}))
+	state, err := b.JS.Consumer(ctx, b.Events().Name, "backlog")
+	testkit.Must(t, err)
+	if sent := state.CachedInfo().Delivered.Consumer; sent > uint64(len(frames)) || len(got) != len(frames)/2 || !slices.IsSorted(got) {
+		t.Errorf("%d deliveries of %d messages gave %v", sent, len(frames), got)
 	}
 }
 

@@ -62,7 +62,7 @@ type Feed[T any] struct {
 	config   Config
 	consumer jetstream.Consumer
 	// decode returns a message's items and their weight, about one for each span or event.
-	decode  func(context.Context, jetstream.Msg, *jetstream.MsgMetadata) ([]T, int, error)
+	decode  func(context.Context, message) ([]T, int, error)
 	session func(*T) string
 
 	tombstonesRead time.Time
@@ -76,9 +76,9 @@ func Results(ctx context.Context, conn public.Bus, cfg Config) (*Feed[trace.Resu
 	b := bus.Behind(conn)
 	f := &Feed[trace.Result]{bus: b, stream: b.Traces(), subject: b.Subject("traces", "*"), config: cfg}
 	f.session = func(r *trace.Result) string { return r.Session }
-	f.decode = func(ctx context.Context, m jetstream.Msg, meta *jetstream.MsgMetadata) (results []trace.Result, weight int, err error) {
-		record, err := commit.Decode(m.Data())
-		if err == nil && !record.Repeats(f.consumer.CachedInfo(), meta.Timestamp) {
+	f.decode = func(ctx context.Context, m message) (results []trace.Result, weight int, err error) {
+		record, err := commit.Decode(m.Data)
+		if err == nil && !record.Repeats(f.consumer.CachedInfo(), m.meta.Timestamp) {
 			results, err = record.Results(ctx, f.stream)
 		}
 		if errors.Is(err, bus.ErrNoMessage) {
@@ -108,15 +108,15 @@ func Events(ctx context.Context, conn public.Bus, cfg Config) (*Feed[Event], err
 	}
 	f := &Feed[Event]{bus: b, stream: b.Events(), config: cfg}
 	f.session = func(e *Event) string { return e.Session }
-	f.decode = func(_ context.Context, m jetstream.Msg, meta *jetstream.MsgMetadata) ([]Event, int, error) {
-		decoded, _ := events.Decode(m.Data())
+	f.decode = func(_ context.Context, m message) ([]Event, int, error) {
+		decoded, _ := events.Decode(m.Data)
 		list := make([]Event, len(decoded))
 		for i := range decoded {
 			cfg.Redactor.Event(&decoded[i])
 			if decoded[i].Time == 0 { // As the assembler does.
-				decoded[i].Time = events.At(meta.Timestamp)
+				decoded[i].Time = events.At(m.meta.Timestamp)
 			}
-			list[i] = Event{decoded[i], meta.Sequence.Stream, i}
+			list[i] = Event{decoded[i], m.meta.Sequence.Stream, i}
 		}
 		return list, len(list), nil
 	}

@@ -7,8 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nats.go"
 
+	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/pkg/events"
 )
@@ -63,29 +64,25 @@ func (f *Feed[T]) Run(ctx context.Context, handle func(context.Context, []T) err
 
 // message is one that is held: delivered, and not yet acknowledged.
 type message struct {
-	jetstream.Msg
-	meta *jetstream.MsgMetadata
+	*nats.Msg
+	meta *nats.MsgMetadata
 }
 
 // fetch waits for one message, and adds those that wait behind it. It never reads
 // ahead: a message that sat in a buffer through an outage would be delivered twice.
 func (f *Feed[T]) fetch(ctx context.Context) (held []message, drained bool, err error) {
-	collect := func(batch jetstream.MessageBatch, err error) error {
-		if err != nil {
-			return err
-		}
-		for m := range batch.Messages() {
+	pull := func(r bus.Request) error {
+		got, err := f.stream.Fetch(ctx, f.config.Name, r)
+		for _, m := range got {
 			meta, err := m.Metadata()
 			if err != nil {
 				return err
 			}
 			held = append(held, message{m, meta})
 		}
-		return batch.Error()
+		return err
 	}
-	poll, cancel := context.WithTimeout(ctx, pollTime)
-	defer cancel()
-	if err := collect(f.consumer.Fetch(1, jetstream.FetchContext(poll))); err != nil || len(held) == 0 {
+	if err := pull(bus.Request{Messages: 1, Wait: pollTime}); err != nil || len(held) == 0 {
 		return held, true, err
 	}
 	waiting := min(held[0].meta.NumPending, batchMessages)
@@ -93,7 +90,7 @@ func (f *Feed[T]) fetch(ctx context.Context) (held []message, drained bool, err 
 		waiting = batchMessages
 	}
 	if waiting > 0 {
-		err = collect(f.consumer.Fetch(int(waiting), jetstream.FetchMaxBytes(batchBytes), jetstream.FetchMaxWait(backlogWait)))
+		err = pull(bus.Request{Messages: int(waiting), Bytes: batchBytes, Wait: backlogWait})
 	}
 	return held, uint64(len(held)) > held[0].meta.NumPending, err
 }
@@ -112,7 +109,7 @@ func (f *Feed[T]) deliver(ctx context.Context, held []message, backoff *retry.Ba
 		n, weight := 0, 0
 		err := backoff.Do(ctx, func() error {
 			for ; n < len(rest) && weight < batchWeight; n++ {
-				items, w, err := f.decode(ctx, rest[n].Msg, rest[n].meta)
+				items, w, err := f.decode(ctx, rest[n])
 				if err != nil {
 					return err
 				}

@@ -27,7 +27,7 @@ var notRun = map[string]string{
 	"go ":          "it needs a module of the reader's; the SDK's own tests make one",
 	"pip ":         "it installs Python packages",
 	"npm ":         "the TypeScript example has a test of its own",
-	"nats stream ": "the NATS command line is not among the tests' tools; TestBackupAndRestore makes its requests",
+	"nats backup ": "the NATS command line is not among the tests' tools; TestBackupAndRestore makes its requests",
 }
 
 // The files that the commands name.

@@ -62,7 +62,7 @@ func TestBackupAndRestore(t *testing.T) {
 	})
 }
 
-// copyStream makes the requests that stand behind "nats stream backup" and "nats stream restore".
+// copyStream makes the requests that stand behind "nats backup stream" and "nats backup restore stream".
 func copyStream(t *testing.T, from, to *bus.Bus, name string) {
 	t.Helper()
 	type answer struct {
