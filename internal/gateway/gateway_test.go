@@ -258,17 +258,17 @@ func TestInterleavedSessionsEachGetOneFrameInOrder(t *testing.T) {
 		for name := range strings.FieldsSeq(names) {
 			list = append(list, events.Event{Session: name[:1], Head: events.Head{Kind: events.OnStart, Name: name}})
 		}
-		got := ""
+		var got strings.Builder
 		for _, frame := range g.frame(nil, list) {
 			decoded, err := events.Decode(frame.Data)
 			testkit.Must(t, err)
 			for _, e := range decoded {
-				got += e.Name
+				got.WriteString(e.Name)
 			}
-			got += " "
+			got.WriteString(" ")
 		}
-		if got != want {
-			t.Errorf("got %q, want %q", got, want)
+		if got.String() != want {
+			t.Errorf("got %q, want %q", &got, want)
 		}
 	}
 }

@@ -110,17 +110,19 @@ func serveHTTP(t testing.TB, handler http.Handler) string {
 	return server.URL
 }
 
-func serveGRPC(t testing.TB, register func(*grpc.Server), options ...grpc.ServerOption) string {
+func serveGRPC(t testing.TB, server *grpc.Server) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	testkit.Must(t, err)
-	server := grpc.NewServer(options...)
-	register(server)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 	return "grpc://" + listener.Addr().String()
 }
 
-func (b *backend) register(s *grpc.Server) { collector.RegisterTraceServiceServer(s, b) }
+func (b *backend) grpcServer(options ...grpc.ServerOption) *grpc.Server {
+	server := grpc.NewServer(options...)
+	collector.RegisterTraceServiceServer(server, b)
+	return server
+}
 
 func newBackend(t testing.TB) *backend {
 	b := &backend{}
@@ -132,7 +134,7 @@ func onBothTransports(t *testing.T, test func(*testing.T, *backend)) {
 	t.Run("http", func(t *testing.T) { test(t, newBackend(t)) })
 	t.Run("grpc", func(t *testing.T) {
 		b := &backend{}
-		b.url = serveGRPC(t, b.register)
+		b.url = serveGRPC(t, b.grpcServer())
 		test(t, b)
 	})
 }

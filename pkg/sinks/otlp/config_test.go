@@ -55,7 +55,7 @@ func TestTLS(t *testing.T) {
 	defer server.Close()
 	ca := filepath.Join(t.TempDir(), "ca.pem")
 	testkit.Must(t, os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
-	secure := serveGRPC(t, b.register, grpc.Creds(credentials.NewServerTLSFromCert(&server.TLS.Certificates[0])))
+	secure := serveGRPC(t, b.grpcServer(grpc.Creds(credentials.NewServerTLSFromCert(&server.TLS.Certificates[0]))))
 	for _, url := range []string{server.URL, strings.Replace(secure, "grpc", "grpcs", 1)} {
 		if err := open(t, otlp.Config{URL: url}).Write(t.Context(), batch()); !isOutage(err) || !strings.Contains(err.Error(), "certificate") {
 			t.Errorf("%s with an unknown authority: %v", url, err)

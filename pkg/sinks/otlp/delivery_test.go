@@ -200,7 +200,7 @@ func TestOurOwnGatewayIsRefused(t *testing.T) {
 		t.Error("the gateway took an exporter's spans")
 		return nil
 	})
-	for _, url := range []string{serveHTTP(t, receiver), serveGRPC(t, receiver.RegisterGRPC)} {
+	for _, url := range []string{serveHTTP(t, receiver), serveGRPC(t, receiver.GRPCServer())} {
 		e := open(t, otlp.Config{URL: url})
 		if probe, write := e.Probe(t.Context()), e.Write(t.Context(), batch()); !errors.Is(probe, otlp.ErrLoop) || !errors.Is(write, otlp.ErrLoop) {
 			t.Errorf("%s: Probe: %v; Write: %v", url, probe, write)
