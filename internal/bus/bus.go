@@ -22,8 +22,8 @@ const (
 	DefaultPrefix = "spanloom"
 )
 
-// How long the server gets to answer one request, unless the caller's context says less.
-const requestTimeout = 5 * time.Second
+// RequestTimeout is how long the server gets to answer. A request that is lost in an election never is.
+const RequestTimeout = 5 * time.Second
 
 // Config says how to reach a pipeline's bus.
 type Config struct {
@@ -76,7 +76,7 @@ func Connect(cfg Config) (*Bus, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to NATS at %s: %w", SafeURL(cfg.URL), err)
 	}
-	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(requestTimeout))
+	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(RequestTimeout))
 	if err != nil {
 		conn.Close()
 		return nil, err

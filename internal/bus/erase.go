@@ -85,7 +85,7 @@ func KeySession(key string) (session events.SessionDigest, ok bool) {
 // Overwrite deletes a message and overwrites its bytes on disk, which holds up
 // the stream for tens of milliseconds. A message that is already gone is no error.
 func (s Stream) Overwrite(ctx context.Context, seq uint64) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 2*RequestTimeout)
 	defer cancel()
 	stream, err := s.bus.JS.Stream(ctx, s.Name)
 	if err == nil {

@@ -14,7 +14,8 @@ import (
 type Request struct {
 	Messages int           `json:"batch"`
 	Bytes    int           `json:"max_bytes,omitzero"`
-	Wait     time.Duration `json:"expires"`
+	Wait     time.Duration `json:"expires,omitzero"`
+	NoWait   bool          `json:"no_wait,omitzero"`
 }
 
 // A request is given up once the server has been silent for this much longer than it may wait.

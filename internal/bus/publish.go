@@ -64,7 +64,7 @@ func (b *Bus) Publish(ctx context.Context, frames []Frame) error {
 
 // Put stores one message on any of the pipeline's subjects, and returns its sequence number.
 func (b *Bus) Put(ctx context.Context, subject string, data []byte) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout) // The client's own applies only where ctx has no deadline.
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout) // The client's own applies only where ctx has no deadline.
 	defer cancel()
 	ack, err := b.JS.Publish(ctx, subject, data)
 	if err != nil {
@@ -86,7 +86,7 @@ func (b *Bus) publishWindow(ctx context.Context, frames []Frame) error {
 			}
 		}
 	}
-	timeout := time.NewTimer(requestTimeout)
+	timeout := time.NewTimer(RequestTimeout)
 	defer timeout.Stop()
 	select {
 	case <-w.done:

@@ -20,17 +20,9 @@ const (
 	statusLimit   = "409" // Among other causes, the next message is more than was asked for.
 )
 
-// pullRequest is what a consumer is asked for.
-type pullRequest struct {
-	Batch    int           `json:"batch"`
-	MaxBytes int           `json:"max_bytes,omitzero"`
-	NoWait   bool          `json:"no_wait,omitzero"`
-	Expires  time.Duration `json:"expires,omitzero"`
-}
-
 var (
-	whatIsThere = pullRequest{Batch: math.MaxInt32, MaxBytes: pullBytes, NoWait: true}
-	whatComes   = pullRequest{Batch: 1, Expires: pullWait}
+	whatIsThere = Request{Messages: math.MaxInt32, Bytes: pullBytes, NoWait: true}
+	whatComes   = Request{Messages: 1, Wait: pullWait}
 )
 
 // puller keeps one request open with a consumer. The client's own Consume would keep it open for each new message.
@@ -39,7 +31,7 @@ type puller struct {
 	subject, inbox string
 	deliver        func(*nats.Msg) error
 
-	asked pullRequest
+	asked Request
 	bytes int // Received for it.
 }
 
@@ -60,7 +52,7 @@ func (s Stream) pull(consumer string, deliver func(*nats.Msg) error, fail func(e
 	return sub, nil
 }
 
-func (p *puller) ask(req pullRequest) error {
+func (p *puller) ask(req Request) error {
 	p.asked, p.bytes = req, 0
 	body, _ := json.Marshal(req)
 	return p.conn.PublishRequest(p.subject, p.inbox, body)

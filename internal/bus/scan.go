@@ -51,7 +51,7 @@ func (s Stream) Scan(ctx context.Context, subject string, from, to uint64, visit
 
 // directBatch returns the messages of one batched read, or those that came before it failed.
 func (s Stream) directBatch(ctx context.Context, req getRequest) (list []Message, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	replies, err := s.bus.Conn.SubscribeSync(s.bus.Conn.NewInbox())
 	if err != nil {

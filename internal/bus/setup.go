@@ -73,7 +73,7 @@ func (b *Bus) Setup(ctx context.Context, layout Layout) error {
 
 // ensure returns nil once the stream exists, fits, and has a leader.
 func (b *Bus) ensure(ctx context.Context, want *jetstream.StreamConfig) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout) // Requests go unanswered during an election.
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout) // Requests go unanswered during an election.
 	defer cancel()
 	stream := Stream{b, want.Name}
 	info, err := stream.Info(ctx)

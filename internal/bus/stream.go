@@ -67,7 +67,7 @@ func (b *Bus) Notes() Stream { return Stream{b, b.StreamName("NOTES")} }
 
 // Info returns the stream's settings and state, from its leader.
 func (s Stream) Info(ctx context.Context) (*jetstream.StreamInfo, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout) // The client's default yields to any deadline, however far.
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout) // The client's default yields to any deadline, however far.
 	defer cancel()
 	stream, err := s.bus.JS.Stream(ctx, s.Name)
 	if err != nil {
@@ -164,7 +164,7 @@ func (s Stream) askLeader(ctx context.Context, req getRequest) (Message, error) 
 }
 
 func (s Stream) request(ctx context.Context, api string, body []byte) (*nats.Msg, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
 	defer cancel()
 	reply, err := s.bus.Conn.RequestWithContext(ctx, s.api(api), body)
 	return reply, s.orRefusal(api, err)

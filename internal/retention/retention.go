@@ -14,9 +14,9 @@ import (
 
 	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/commit"
+	"github.com/spanloom/spanloom/internal/feeds"
 	"github.com/spanloom/spanloom/internal/fleet"
 	"github.com/spanloom/spanloom/internal/retry"
-	"github.com/spanloom/spanloom/pkg/consumer"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -140,7 +140,7 @@ func (t *Trimmer) purge(ctx context.Context, stream bus.Stream, first, upTo uint
 		return nil
 	}
 	// On a full disk the note cannot be written, and only the purge can help that.
-	if err := consumer.WarnOfTrim(ctx, t.Bus, stream, upTo); err != nil && !bus.IsFull(err) {
+	if err := feeds.WarnOfTrim(ctx, t.Bus, stream, upTo); err != nil && !bus.IsFull(err) {
 		return err
 	}
 	t.Log.Debug("trimming", "stream", stream.Name, "messages", upTo-first)

@@ -150,7 +150,7 @@ func (f *Feed[T]) start(ctx context.Context) (*Feed[T], error) {
 
 // open finds the feed's consumer on the server, or makes it.
 func (f *Feed[T]) open(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, requestTime)
+	ctx, cancel := context.WithTimeout(ctx, bus.RequestTimeout)
 	defer cancel()
 	consumer, err := f.bus.JS.Consumer(ctx, f.stream.Name, f.config.Name)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
@@ -188,7 +188,7 @@ func (f *Feed[T]) create(ctx context.Context) (jetstream.Consumer, error) {
 
 // Done reports whether the feed, on any of its replicas, has handled everything up to a sequence number of its stream.
 func (f *Feed[T]) Done(ctx context.Context, seq uint64) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTime)
+	ctx, cancel := context.WithTimeout(ctx, bus.RequestTimeout)
 	defer cancel()
 	consumer, err := f.bus.JS.Consumer(ctx, f.stream.Name, f.config.Name)
 	return err == nil && consumer.CachedInfo().AckFloor.Stream >= seq, err

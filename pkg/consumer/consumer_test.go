@@ -15,6 +15,7 @@ import (
 
 	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/commit"
+	"github.com/spanloom/spanloom/internal/feeds"
 	"github.com/spanloom/spanloom/internal/retry"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/pkg/consumer"
@@ -55,7 +56,7 @@ func (p *pipeline) commit(letters string) {
 }
 
 func (p *pipeline) trim(stream bus.Stream, seq uint64) {
-	testkit.Must(p.t, consumer.WarnOfTrim(p.t.Context(), p.Bus, stream, seq))
+	testkit.Must(p.t, feeds.WarnOfTrim(p.t.Context(), p.Bus, stream, seq))
 	testkit.Must(p.t, stream.Trim(p.t.Context(), seq))
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/spanloom/spanloom/internal/bus"
+	"github.com/spanloom/spanloom/internal/feeds"
 	public "github.com/spanloom/spanloom/pkg/bus"
 )
 
@@ -40,22 +41,22 @@ func List(ctx context.Context, conn public.Bus) ([]Info, error) {
 	b := bus.Behind(conn)
 	list := []Info{}
 	for of, stream := range streams(b) {
-		feeds, err := durables(ctx, b, stream)
+		found, err := feeds.All(ctx, b, stream)
 		if err != nil {
 			return nil, err
 		}
-		for _, feed := range feeds {
-			oldest, err := oldestUnhandled(ctx, stream, feed)
+		for _, feed := range found {
+			oldest, err := feeds.OldestUnhandled(ctx, stream, feed)
 			if err != nil {
 				return nil, err
 			}
-			note, err := readGap(ctx, b, stream, feed.Name)
+			note, err := feeds.ReadNote(ctx, b, stream, feed.Name)
 			if err != nil {
 				return nil, err
 			}
 			info := Info{
 				Name: feed.Name, Of: of, Pending: feed.NumPending + uint64(feed.NumAckPending),
-				Attached: feed.NumWaiting > 0 || feed.NumAckPending > 0 || justAcknowledged(feed), Gap: note.all(),
+				Attached: feed.NumWaiting > 0 || feed.NumAckPending > 0 || justAcknowledged(feed), Gap: note.Whole(),
 			}
 			if oldest.Seq > 0 {
 				info.Lag = max(feed.TimeStamp.Sub(oldest.Time.Time()), 0)
@@ -80,13 +81,13 @@ func Remove(ctx context.Context, conn public.Bus, name string) error {
 		if errors.Is(err, jetstream.ErrConsumerNotFound) {
 			continue
 		}
-		var note gapNote
+		var note feeds.Note
 		if err == nil {
-			note, err = readGap(ctx, b, stream, name)
+			note, err = feeds.ReadNote(ctx, b, stream, name)
 		}
-		if err == nil && note.all() != (Gap{}) {
+		if err == nil && note.Whole() != (Gap{}) {
 			note.Fresh, note.Taken = Gap{}, Gap{}
-			err = note.save(ctx, b)
+			err = note.Save(ctx, b)
 		}
 		if err != nil {
 			return fmt.Errorf("remove consumer %s: %w", name, err)
@@ -96,38 +97,7 @@ func Remove(ctx context.Context, conn public.Bus, name string) error {
 	return result
 }
 
-func durables(ctx context.Context, b *bus.Bus, s bus.Stream) (feeds []*jetstream.ConsumerInfo, err error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTime)
-	defer cancel()
-	stream, err := b.JS.Stream(ctx, s.Name)
-	if err != nil {
-		return nil, fmt.Errorf("list the consumers of %s: %w", s.Name, err)
-	}
-	list := stream.ListConsumers(ctx)
-	for info := range list.Info() {
-		if info.Config.Durable != "" {
-			feeds = append(feeds, info)
-		}
-	}
-	return feeds, list.Err()
-}
-
 // justAcknowledged is true while a feed pauses between batches.
 func justAcknowledged(feed *jetstream.ConsumerInfo) bool {
 	return feed.AckFloor.Last != nil && feed.TimeStamp.Sub(*feed.AckFloor.Last) < time.Second
-}
-
-func filterOf(feed *jetstream.ConsumerInfo) string { return cmp.Or(feed.Config.FilterSubject, ">") }
-
-// oldestUnhandled returns the zero position for a feed that has handled everything.
-func oldestUnhandled(ctx context.Context, stream bus.Stream, feed *jetstream.ConsumerInfo) (bus.Position, error) {
-	from := feed.AckFloor.Stream + 1
-	if feed.NumAckPending == 0 { // A feed that started late has no acknowledgements for what came before.
-		from = feed.Delivered.Stream + 1
-	}
-	m, err := stream.Next(ctx, filterOf(feed), from)
-	if errors.Is(err, bus.ErrNoMessage) {
-		err = nil
-	}
-	return m.Position, err
 }

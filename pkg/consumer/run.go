@@ -25,10 +25,8 @@ const (
 	// The handler is called once a batch weighs this much, so large traces come a few at a time.
 	batchWeight = 50_000
 	// Nothing wakes a request whose server has died, so this bounds how long that goes unnoticed.
-	pollTime = 2 * time.Second
-	maxPause = 5 * time.Second
-	// A request that is lost in an election is never answered, whatever deadline the caller has.
-	requestTime     = 5 * time.Second
+	pollTime        = 2 * time.Second
+	maxPause        = 5 * time.Second
 	tombstonesEvery = time.Second
 )
 
