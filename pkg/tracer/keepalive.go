@@ -80,7 +80,7 @@ func (t *Tracer) keepAlive(ctx context.Context) {
 			case tr.spoke.Swap(false) || w.due.IsZero():
 				w.due = next
 			case wanted && !now.Before(w.due):
-				n := newNode()
+				n := newBareNode()
 				n.Kind, n.Time, n.Trace, n.Source = events.Keepalive, t.now(), tr.id, tr.source
 				t.queue.push(&tr.to, n, false)
 				w.due = next

@@ -21,37 +21,6 @@ const (
 // Tool calls are judged in groups, so that a busy agent does not wake the sender for each.
 const judgeDelay = 5 * time.Millisecond
 
-// node is an event in the queue.
-type node struct {
-	events.Event
-	input, output form
-	streamed      []byte // The output so far, until the span ends.
-	unjudged      bool   // A tool call whose risk has yet to be derived.
-	masked        bool   // It was masked when it was judged.
-	lent          bool   // The sender may be judging it, so no one else may recycle it.
-
-	source                 *events.Source // Taken out of the event once it is queued, to be masked once for all that share it.
-	seq                    uint64
-	bytes                  int
-	lane                   *lane
-	byAge, byLane, toJudge link[node]
-}
-
-var nodes = sync.Pool{New: func() any { return new(node) }}
-
-func newNode() *node { return nodes.Get().(*node) }
-
-func (n *node) recycle() {
-	attrs := n.Attrs
-	if cap(attrs) > 32 {
-		attrs = nil
-	}
-	clear(attrs)
-	*n = node{}
-	n.Attrs = attrs[:0]
-	nodes.Put(n)
-}
-
 // lane holds what waits to be sent to one address.
 type lane struct {
 	to     address

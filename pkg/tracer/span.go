@@ -288,7 +288,7 @@ func (s *Span) End(err error) {
 		return
 	}
 	if n == nil {
-		n = newNode()
+		n = newBareNode()
 	}
 	tr := s.trace
 	s.identify(&n.Head)
