@@ -33,7 +33,7 @@ type Config struct {
 	Prices    *pricing.Table   // Default pricing.Default.
 	Assembler assembler.Config // The service's, so that the log gives the traces that it would.
 	// Open lists the oldest open traces of all instances, and counts them all.
-	Open func(ctx context.Context, limit int) (list []assembler.OpenTrace, total int, err error)
+	Open func(ctx context.Context, which assembler.Which, limit int) (list []assembler.OpenTrace, total int, err error)
 	// Settle returns once the effect of frames can be queried in the store.
 	Settle func(ctx context.Context, frames []bus.Frame) error
 	Status func(context.Context) *status.Report

@@ -171,10 +171,11 @@ func (a *API) touched(r *request) (any, error) {
 
 // runningLike returns the open turns that match a query, as a store would judge it.
 func (a *API) runningLike(ctx context.Context, q sinks.Query) (turns []trace.Trace, unread int, err error) {
-	key := bus.Key(q.Session)
-	running, unread, err := a.running(ctx, func(o *assembler.OpenTrace) bool {
-		return q.Session == "" || o.Key == key || strings.HasPrefix(o.Key, events.TraceKeyPrefix)
-	})
+	var which assembler.Which
+	if q.Session != "" {
+		which.Key = bus.Key(q.Session)
+	}
+	running, unread, err := a.running(ctx, which)
 	return slices.DeleteFunc(running, func(t trace.Trace) bool { return !q.MatchesSummary(&t.Summary) }), unread, err
 }
 

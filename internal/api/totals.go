@@ -69,7 +69,7 @@ func (a *API) open(r *request) (any, error) {
 	if err := r.check(); err != nil {
 		return nil, err
 	}
-	list, total, err := a.cfg.Open(r.Context(), min(offset+limit, maxOpen))
+	list, total, err := a.cfg.Open(r.Context(), assembler.Which{}, min(offset+limit, maxOpen))
 	if err != nil {
 		return nil, err
 	}

@@ -1,13 +1,13 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -22,7 +22,7 @@ import (
 )
 
 const (
-	maxOpen     = 100_000 // Open turns that a look-up considers.
+	maxOpen     = 100_000 // Open turns that can be paged through.
 	maxSearched = 1000    // Turns whose spans one request reads.
 	readers     = 8       // Reads of the log in flight; each is mostly waiting.
 )
@@ -96,7 +96,7 @@ func (a *API) lookUpOnce(ctx context.Context, text string, useLog bool) (trace.T
 		return a.cfg.Store.Trace(ctx, ids[0])
 	}
 	if len(ids) == 0 && useLog {
-		running, _, err := a.running(ctx, func(o *assembler.OpenTrace) bool { return name.Matches(o.ID.String()) })
+		running, _, err := a.running(ctx, assembler.Which{IDs: []string{name.Exact, cmp.Or(name.Prefix, name.Exact)}})
 		if err != nil {
 			return t, err
 		}
@@ -184,23 +184,14 @@ func inParallel[T any](ctx context.Context, items []T, load func(context.Context
 	return turns, group.Wait()
 }
 
-// running assembles the oldest maxSearched of the open turns that are wanted, and counts those that it could not get to.
-func (a *API) running(ctx context.Context, wanted func(*assembler.OpenTrace) bool) (turns []trace.Trace, unread int, err error) {
-	open, total, err := a.cfg.Open(ctx, maxOpen)
+// running assembles the oldest maxSearched of some open turns, and counts those that it could not get to.
+func (a *API) running(ctx context.Context, which assembler.Which) (turns []trace.Trace, unread int, err error) {
+	open, total, err := a.cfg.Open(ctx, which, maxSearched)
 	if err != nil {
 		return nil, 0, err
 	}
-	unread = total - len(open)
-	open = slices.DeleteFunc(open, func(o assembler.OpenTrace) bool { return !wanted(&o) })
-	if len(open) > maxSearched { // Turns whose key does not tell their session must not crowd out those whose key does.
-		keyless := func(o assembler.OpenTrace) int {
-			return len(o.Key) - len(strings.TrimPrefix(o.Key, events.TraceKeyPrefix))
-		}
-		slices.SortStableFunc(open, func(a, b assembler.OpenTrace) int { return keyless(a) - keyless(b) })
-		open, unread = open[:maxSearched], unread+len(open)-maxSearched
-	}
 	turns, err = inParallel(ctx, open, a.asItStands)
-	return slices.DeleteFunc(turns, func(t trace.Trace) bool { return len(t.Spans) == 0 }), unread, err
+	return slices.DeleteFunc(turns, func(t trace.Trace) bool { return len(t.Spans) == 0 }), total - len(open), err
 }
 
 // asItStands assembles an open turn, which has no verdict yet, and carries what is running up to the present.
@@ -271,7 +262,7 @@ func (a *API) searchSpan(ctx context.Context, search *spanSearch, useLog bool) e
 	if err := inKept(); err != nil || !search.empty() || !useLog {
 		return err
 	}
-	running, _, err := a.running(ctx, func(*assembler.OpenTrace) bool { return true })
+	running, _, err := a.running(ctx, assembler.Which{})
 	for i := range running {
 		search.offer(&running[i])
 	}

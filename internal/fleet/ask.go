@@ -29,8 +29,9 @@ const (
 
 // question goes to whichever instance owns a partition.
 type question struct {
-	Settled uint64 `json:"settled,omitzero"` // Has everything up to here been committed?
-	Open    int    `json:"open,omitzero"`    // List so many open traces.
+	Settled uint64          `json:"settled,omitzero"` // Has everything up to here been committed?
+	Open    int             `json:"open,omitzero"`    // List so many open traces.
+	Which   assembler.Which `json:"which,omitzero"`
 
 	Forget bool `json:"forget,omitzero"` // Let go of erased sessions, and commit a snapshot without them.
 
@@ -63,9 +64,9 @@ func (o *owner) listen() (stop func(), err error) {
 
 // answer must come right after a commit.
 func (o *owner) answer(q *question) {
-	a := answer{OpenCount: o.asm.OpenCount(), Forgotten: q.forgotten}
+	a := answer{Forgotten: q.forgotten}
 	if q.Open > 0 {
-		a.Open = o.asm.Open(min(q.Open, maxOpenListed))
+		a.Open, a.OpenCount = o.asm.Open(q.Which, min(q.Open, maxOpenListed))
 	}
 	if q.Settled > 0 && o.asm.Settled(q.Settled) {
 		a.Record = o.chain.Seq()
@@ -119,15 +120,17 @@ func (in *Instance) Settle(ctx context.Context, frames []bus.Frame) (record uint
 	return record, err
 }
 
-// Open returns the fleet's oldest open traces, and how many there are in all.
-func (in *Instance) Open(ctx context.Context, limit int) (list []assembler.OpenTrace, total int, err error) {
+// Open is assembler.Open for the whole fleet.
+func (in *Instance) Open(ctx context.Context, which assembler.Which, limit int) (list []assembler.OpenTrace, total int, err error) {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
-	err = in.askAll(ctx, in.toEach(question{Open: limit}), func(a *answer) bool {
+	err = in.askAll(ctx, in.toEach(question{Open: limit, Which: which}), func(a *answer) bool {
 		list, total = append(list, a.Open...), total+a.OpenCount
 		return true
 	})
-	slices.SortStableFunc(list, func(a, b assembler.OpenTrace) int { return cmp.Compare(a.Log.First, b.Log.First) })
+	slices.SortStableFunc(list, func(a, b assembler.OpenTrace) int {
+		return cmp.Or(which.Rank(a.Key)-which.Rank(b.Key), cmp.Compare(a.Log.First, b.Log.First))
+	})
 	return list[:min(len(list), limit)], total, err
 }
 

@@ -9,7 +9,6 @@ package assembler
 
 import (
 	"container/heap"
-	"slices"
 	"time"
 
 	"github.com/spanloom/spanloom/pkg/bus"
@@ -138,33 +137,4 @@ func (a *Assembler) Pending() int { return len(a.ready.Results) }
 // Settled reports whether everything up to seq has taken effect, apart from timeouts and graces.
 func (a *Assembler) Settled(seq uint64) bool {
 	return a.cursor >= seq && !a.recalls.any(func(t *turn) bool { return t.forced && t.log.First <= seq })
-}
-
-// OpenTrace is a trace that has not closed.
-type OpenTrace struct {
-	ID     events.TraceID `json:"trace_id"`
-	Key    string         `json:"log_key"`
-	Log    trace.Range    `json:"log_id"`
-	Silent time.Duration  `json:"silent_ns"` // Since its last event or keepalive.
-}
-
-// OpenCount returns how many traces are open.
-func (a *Assembler) OpenCount() int { return a.open }
-
-// Open returns the oldest open traces, at most limit of them.
-func (a *Assembler) Open(limit int) []OpenTrace {
-	turns := a.openTurns()
-	list := make([]OpenTrace, min(limit, len(turns)))
-	for i := range list {
-		t := turns[i]
-		list[i] = OpenTrace{t.id, t.session.key, t.log.Join(t.prior.log), a.now - t.heard}
-	}
-	return list
-}
-
-// openTurns lists the open turns, oldest first.
-func (a *Assembler) openTurns() []*turn {
-	turns := slices.AppendSeq(slices.Clone([]*turn(a.timers)), a.recalls.all)
-	slices.SortFunc(turns, (*turn).compare)
-	return turns
 }
