@@ -41,6 +41,11 @@ var migrations = []func(context.Context, *Store) error{
 		if _, err := s.turns.Indexes().CreateMany(ctx, []mongo.IndexModel{{Keys: byTime}, {Keys: byTerm}, {Keys: byExpiry}}); err != nil {
 			return err
 		}
+		// This makes the collection. A dump must have it even if it is empty, or a restore
+		// would leave later tombstones beside the turns that they were to delete.
+		if _, err := s.erased.Indexes().CreateOne(ctx, mongo.IndexModel{Keys: byID}); err != nil {
+			return err
+		}
 		_, err := s.chunks.Indexes().CreateMany(ctx, []mongo.IndexModel{
 			{Keys: bson.D{{Key: "version", Value: 1}, {Key: "n", Value: 1}, {Key: "trace", Value: 1}}},
 			{Keys: bson.D{{Key: "session", Value: 1}}},

@@ -28,6 +28,7 @@ func TestServicesMongo(t *testing.T) {
 	for name, test := range map[string]func(*testing.T, *Store, string){
 		"TurnsOverTheDocumentLimitSurviveRaces": turnsOverTheDocumentLimitSurviveRaces,
 		"RetentionSweepsOnlyOrphanedChunks":     retentionSweepsOnlyOrphanedChunks,
+		"ADumpOfANewStoreHasEveryCollection":    aDumpOfANewStoreHasEveryCollection,
 		"NewerSchemaIsRefused":                  newerSchemaIsRefused,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -88,6 +89,13 @@ func retentionSweepsOnlyOrphanedChunks(t *testing.T, s *Store, _ string) {
 		_, err = s.Expire(t.Context(), sinks.Cutoffs{Ordinary: events.Time(5 + cutoff)})
 		testkit.Must(t, err)
 		expectVersionsInChunks(t, s, want)
+	}
+}
+
+func aDumpOfANewStoreHasEveryCollection(t *testing.T, s *Store, _ string) {
+	names, err := s.turns.Database().ListCollectionNames(t.Context(), bson.M{})
+	if err != nil || len(names) != 4 {
+		t.Errorf("got %v and error %v", names, err)
 	}
 }
 
