@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	// After an interrupt, what has been read gets this long to be written, so that resuming repeats nothing.
+	// After an interrupt, what has been assembled gets this long to be written, so that resuming repeats nothing.
 	drainTime = 3 * time.Second
 	// A checkpoint costs a snapshot of every partition.
 	checkpointEvery = 3 * time.Second
@@ -107,7 +107,7 @@ type output struct {
 // full reports whether it must be written before more is assembled. Until
 // then it grows while the sink is busy, so that a wait for the disk holds up nothing else.
 func (o *output) full() bool {
-	const mostBatches, mostHeld = 8, 1 << 14 // Results and spans, each of about a kilobyte.
+	const mostBatches, mostHeld = 4, 1 << 14 // Results and spans, each of about a kilobyte.
 	return o.batches >= mostBatches || len(o.results)+o.spans >= mostHeld || o.state.Snapshots != nil
 }
 
@@ -142,7 +142,7 @@ func (j Job) Run(ctx context.Context, from State) (State, error) {
 	})
 	stages.Go(func() (err error) {
 		defer close(outputs)
-		finished, err = j.assemble(work, m, inputs, outputs)
+		finished, err = j.assemble(work, ctx.Done(), m, inputs, outputs)
 		return err
 	})
 	stages.Go(func() error {
@@ -160,8 +160,8 @@ func (j Job) Run(ctx context.Context, from State) (State, error) {
 	return written, err
 }
 
-// assemble reports whether it reached the end of the log.
-func (j *Job) assemble(ctx context.Context, m *machine, inputs <-chan input, outputs chan<- output) (finished bool, err error) {
+// assemble reports whether it reached the end of the log. After an interrupt it hands over only what it has.
+func (j *Job) assemble(ctx context.Context, interrupt <-chan struct{}, m *machine, inputs <-chan input, outputs chan<- output) (finished bool, err error) {
 	var out output
 	for saved := time.Now(); inputs != nil || out.batches > 0; {
 		more, ready := inputs, outputs
@@ -173,8 +173,10 @@ func (j *Job) assemble(ctx context.Context, m *machine, inputs <-chan input, out
 		select {
 		case <-ctx.Done():
 			return false, ctx.Err()
+		case <-interrupt:
+			interrupt, inputs = nil, nil
 		case ready <- out:
-			out = output{}
+			out = output{results: make([]trace.Result, 0, len(out.results))}
 		case in, open := <-more:
 			if !open {
 				inputs = nil

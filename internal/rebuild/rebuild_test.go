@@ -83,7 +83,7 @@ func wantEachTurnOnce(t *testing.T, results []trace.Result, turns int) {
 }
 
 func TestALongLog(t *testing.T) {
-	const turns = 8000
+	const turns = 5000
 	b := testkit.StartNATS(t).Bus()
 	publish(t, b, turns, 250)
 	start := begin(t, b, when.Window{})

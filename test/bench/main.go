@@ -23,7 +23,7 @@ const usage = `usage: bench [flags] [measurement...]
   million     a million turns open within --memory 2GiB, and then finished
   sessions    a million sessions in the log: memory, restarts, and the replay of one
   soak        memory and disk for as long as -soak, with a short retention
-  growth      every way in and every command, at one size and at ten times that
+  growth      every way in, sink and command, at one size and at ten times that
   idle        time to ready, and CPU with nothing to do
 `
 
@@ -65,7 +65,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	flags.BoolVar(&l.otlp, "otlp", false, "for throughput: send OTLP over gRPC, in place of frames")
 	flags.BoolVar(&l.half, "half", false, "also measure at half the highest rate")
 	flags.StringVar(&l.profile, "profile", "", "write the service's CPU profile, from one more run of one workload, to this `file`")
-	flags.StringVar(&l.only, "only", "", "for growth: only experiments with this `text` in their name, such as trace or OTLP")
+	flags.StringVar(&l.only, "only", "", "for growth: a `regexp` for the experiments, which are in/WAY/INPUT, out/SINK/INPUT and commands/INPUT")
 	flags.DurationVar(&l.soakFor, "soak", 20*time.Minute, "the length of the soak")
 	flags.Usage = func() {
 		fmt.Fprint(flags.Output(), usage, "\n")
