@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -147,7 +148,7 @@ func Quote(s string) JSON { return JSON(rawjson.AppendQuoted(make([]byte, 0, len
 
 // Get returns the last value under key.
 func (as Attrs) Get(key string) (Value, bool) {
-	for i := len(as) - 1; i >= 0; i-- { // slices.Backward would copy each.
+	for i := range slices.Backward(as) {
 		if as[i].Key == key {
 			return as[i].Value, true
 		}

@@ -13,8 +13,8 @@ import (
 
 // Tags that WriteTags adds to events.TagTraceID and events.TagParentSpanID.
 const (
-	TagSession = "spanloom.session"
-	TagKey     = "spanloom.key" // Only for a trace that is not logged under its session.
+	tagSession = "spanloom.session"
+	tagKey     = "spanloom.key" // Only for a trace that is not logged under its session.
 )
 
 const (
@@ -94,9 +94,9 @@ func WriteTags(ctx context.Context, tags map[string]string) map[string]string {
 	}
 	tr := s.trace
 	tr.shared.Store(true)
-	tags[events.TagTraceID], tags[events.TagParentSpanID], tags[TagSession] = tr.id.String(), s.id.String(), tr.to.session
-	if delete(tags, TagKey); tr.to.key != bus.Key(tr.to.session) {
-		tags[TagKey] = tr.to.key
+	tags[events.TagTraceID], tags[events.TagParentSpanID], tags[tagSession] = tr.id.String(), s.id.String(), tr.to.session
+	if delete(tags, tagKey); tr.to.key != bus.Key(tr.to.session) {
+		tags[tagKey] = tr.to.key
 	}
 	return tags
 }
@@ -107,11 +107,11 @@ func (t *Tracer) ReadTags(ctx context.Context, tags map[string]string, session s
 	if t == nil || tags[events.TagTraceID] == "" {
 		return ctx
 	}
-	id, key := events.ParseTraceID(tags[events.TagTraceID]), tags[TagKey]
+	id, key := events.ParseTraceID(tags[events.TagTraceID]), tags[tagKey]
 	if !bus.ValidKey(key) {
 		key = ""
 	}
-	tr := t.newTrace(id, key, &Turn{Session: cmp.Or(tags[TagSession], session)})
+	tr := t.newTrace(id, key, &Turn{Session: cmp.Or(tags[tagSession], session)})
 	parent := id.Root()
 	if tag := tags[events.TagParentSpanID]; tag != tags[events.TagTraceID] { // Some frameworks give the root its trace's id.
 		parent = cmp.Or(events.ParseSpanID(tag), parent)

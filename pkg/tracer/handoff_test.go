@@ -78,7 +78,7 @@ func TestTagsCarryTheParentAndLeaveTheRestAlone(t *testing.T) {
 		tags := tracer.WriteTags(ctx, map[string]string{"component": "planner"})
 		tt.Equal(t, "component", tags["component"], "planner")
 		ask.run(r.ReadTags(t.Context(), tags, "ignored"))
-		delete(tags, tracer.TagSession)
+		delete(tags, "spanloom.session")
 		ask.run(r.ReadTags(t.Context(), tags, "s"))
 		s.End(nil)
 	})

@@ -11,11 +11,11 @@ import (
 
 // Attributes that the helpers write, in every capture mode.
 const (
-	AttrDocumentCount = "retrieval.document_count"
-	AttrDocumentIDs   = "retrieval.document_ids" // A JSON array.
-	AttrPassed        = "guardrail.passed"
-	AttrVerdict       = "guardrail.reason"
-	AttrStack         = "exception.stacktrace"
+	attrDocumentCount = "retrieval.document_count"
+	attrDocumentIDs   = "retrieval.document_ids" // A JSON array.
+	attrPassed        = "guardrail.passed"
+	attrVerdict       = "guardrail.reason"
+	attrStack         = "exception.stacktrace"
 )
 
 // How long a panic waits for its span to reach the log, since it may be about to end the process.
@@ -47,7 +47,7 @@ func Do(ctx context.Context, op Op, fn func(context.Context, *Span) error, attrs
 			s.End(err)
 			return
 		}
-		s.Set(events.String(AttrStack, string(debug.Stack())))
+		s.Set(events.String(attrStack, string(debug.Stack())))
 		s.End(panicked{value})
 		ctx, cancel := context.WithTimeout(context.Background(), panicPatience)
 		defer cancel()
@@ -77,7 +77,7 @@ func Retrieve[D any](ctx context.Context, source string, query any, search func(
 		for i := range ids {
 			ids[i] = id(found[i])
 		}
-		s.Set(events.Int(AttrDocumentCount, len(found)), JSONAttr(AttrDocumentIDs, ids))
+		s.Set(events.Int(attrDocumentCount, len(found)), JSONAttr(attrDocumentIDs, ids))
 		s.SetOutput(found)
 		return nil
 	})
@@ -89,7 +89,7 @@ func Retrieve[D any](ctx context.Context, source string, query any, search func(
 func Guard(ctx context.Context, name string, input any, check func(context.Context) (passed bool, reason string, err error)) (passed bool, reason string, err error) {
 	err = Do(ctx, Op{Type: events.Guardrail, Name: name, Input: input}, func(ctx context.Context, s *Span) (err error) {
 		if passed, reason, err = check(ctx); err == nil {
-			s.Set(events.Bool(AttrPassed, passed), events.String(AttrVerdict, reason))
+			s.Set(events.Bool(attrPassed, passed), events.String(attrVerdict, reason))
 		}
 		return err
 	})

@@ -109,7 +109,7 @@ func TestBackgroundSubagentJoinsATurnThatHasEnded(t *testing.T) {
 	step{op: tracer.Op{Type: events.Subagent, Name: "sub", Background: true}, children: []step{ask}}.run(launched)
 	tree := r.Trace(first.ID)
 	tree.Is("turn:agent[tool:Task[subagent:sub[llm:m]]]")
-	tt.Equal(t, "background", tt.Attr(tree.Span("sub"), tracer.AttrBackground), "true")
+	tt.Equal(t, "background", tt.Attr(tree.Span("sub"), "background"), "true")
 }
 
 func TestRoutineFiringsAreTracesOfOneSession(t *testing.T) {

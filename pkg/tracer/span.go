@@ -20,9 +20,9 @@ var ErrInterrupted = errors.New("interrupted")
 // Attributes that the SDK writes.
 const (
 	AttrAttempt    = "attempt"
-	AttrBackground = "background"
-	// AttrDroppedAttrs counts the attributes that were set past the limit of 256 a span.
-	AttrDroppedAttrs = "spanloom.dropped_attributes"
+	attrBackground = "background"
+	// attrDroppedAttrs counts the attributes that were set past the limit of 256 a span.
+	attrDroppedAttrs = "spanloom.dropped_attributes"
 )
 
 const maxSetAttrs = 256
@@ -157,7 +157,7 @@ func (s *Span) start(op *Op, attrs []events.Attr) {
 		n.Attrs = append(n.Attrs, events.Int(AttrAttempt, op.Attempt))
 	}
 	if op.Background {
-		n.Attrs = append(n.Attrs, events.Bool(AttrBackground, true))
+		n.Attrs = append(n.Attrs, events.Bool(attrBackground, true))
 	}
 	if op.Input != nil {
 		n.Inputs, n.InputSize, n.input = t.payloads.take(op.Input, t.payloads.inputs[s.typ])
@@ -303,7 +303,7 @@ func (s *Span) End(err error) {
 		n.Outputs, n.output, n.streamed = events.JSON(n.streamed), toQuote, nil
 	}
 	if s.dropped > 0 {
-		n.Attrs = append(n.Attrs, events.Int(AttrDroppedAttrs, s.dropped))
+		n.Attrs = append(n.Attrs, events.Int(attrDroppedAttrs, s.dropped))
 	}
 	if s.typ == events.Turn && !tr.shared.Load() {
 		n.Count = int(tr.started.Load())

@@ -215,7 +215,7 @@ func TestHugeEventKeepsItsOutcomeAndItsNeighbours(t *testing.T) {
 	tt.Equal(t, "sizes", [2]int{s.InputSize, s.OutputSize}, [2]int{len(huge), len(huge)})
 	tt.Equal(t, "tokens", s.Usage.Input.N(), 7)
 	tt.Equal(t, "attributes", tt.Attr(s, "small")+tt.Attr(s, "big"), "1")
-	tt.Equal(t, "attributes dropped", tt.Attr(s, tracer.AttrDroppedAttrs), "44")
+	tt.Equal(t, "attributes dropped", tt.Attr(s, "spanloom.dropped_attributes"), "44")
 }
 
 func TestRawEventsFindTheirPlace(t *testing.T) {
@@ -254,7 +254,7 @@ func TestPanicIsRecordedAndGoesOn(t *testing.T) {
 	tree.Is("turn:agent[tool:t!error]")
 	s := tree.Span("t")
 	tt.Equal(t, "error", s.ErrorType+"|"+s.Error, "panic|panic: boom")
-	tt.Equal(t, "stack names the test", strings.Contains(tt.Attr(s, tracer.AttrStack), t.Name()), true)
+	tt.Equal(t, "stack names the test", strings.Contains(tt.Attr(s, "exception.stacktrace"), t.Name()), true)
 }
 
 func TestRetrievalAndGuardrailAreDescribedInSummaryMode(t *testing.T) {
@@ -265,9 +265,9 @@ func TestRetrievalAndGuardrailAreDescribedInSummaryMode(t *testing.T) {
 		tt.Equal(t, "result", fmt.Sprintln(passed, reason, err), "false off topic <nil>\n")
 	})
 	tree.Is("turn:agent[retrieval:wiki guardrail:topic]")
-	tt.Equal(t, "count", tt.Attr(tree.Span("wiki"), tracer.AttrDocumentCount), "2")
-	tt.Equal(t, "ids", tt.Attr(tree.Span("wiki"), tracer.AttrDocumentIDs), `["A","B"]`)
-	tt.Equal(t, "passed", tt.Attr(tree.Span("topic"), tracer.AttrPassed), "false")
+	tt.Equal(t, "count", tt.Attr(tree.Span("wiki"), "retrieval.document_count"), "2")
+	tt.Equal(t, "ids", tt.Attr(tree.Span("wiki"), "retrieval.document_ids"), `["A","B"]`)
+	tt.Equal(t, "passed", tt.Attr(tree.Span("topic"), "guardrail.passed"), "false")
 }
 
 func TestTracingOffAllocatesNothing(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 	"github.com/spanloom/spanloom/pkg/tracer"
 )
 
-// AttrApproved holds a Gate's answer, on the permission_request annotation of the tool's span.
-const AttrApproved = "approved"
+// attrApproved holds a Gate's answer, on the permission_request annotation of the tool's span.
+const attrApproved = "approved"
 
 // Call is a tool call that a model asked for.
 type Call struct {
@@ -103,6 +103,6 @@ func (g *Gate) ask(ctx context.Context, call Call) (err error) {
 	} else if refusal := g.Approve(ctx, call); refusal != nil {
 		err = fmt.Errorf("%w: %w", ErrDenied, refusal)
 	}
-	tracer.FromContext(ctx).Note(events.PermissionRequest, events.Bool(AttrApproved, err == nil))
+	tracer.FromContext(ctx).Note(events.PermissionRequest, events.Bool(attrApproved, err == nil))
 	return err
 }

@@ -16,7 +16,7 @@ const (
 	AttrFinishReasons = "gen_ai.response.finish_reasons" // A JSON array.
 	AttrResponseID    = "gen_ai.response.id"
 	AttrRequestModel  = "gen_ai.request.model"
-	AttrStream        = "gen_ai.request.stream"
+	attrStream        = "gen_ai.request.stream"
 	AttrDimensions    = "gen_ai.embeddings.dimension.count"
 )
 

@@ -48,7 +48,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 	attrs := []events.Attr{events.String(AttrRequestModel, model), events.String("server.address", req.URL.Hostname())}
 	if gjson.GetBytes(body, "stream").Bool() {
-		attrs = append(attrs, events.Bool(AttrStream, true))
+		attrs = append(attrs, events.Bool(attrStream, true))
 	}
 	op := tracer.Op{Type: api.typ, Model: model, Provider: cmp.Or(t.Provider, api.provider), Input: json.RawMessage(body)}
 	// The official clients number their retries.

@@ -127,7 +127,7 @@ func TestAnswersAreReadHoweverTheyAreSplit(t *testing.T) {
 			tree := r.Turn(func(ctx context.Context) { read(ctx, t, d.path, d.stream, d.body, split) })
 			s := tree.Span("gpt-4")
 			tt.Equal(t, d.name, describe(s), d.want)
-			tt.Equal(t, d.name+": marked as a stream", tt.Attr(s, llm.AttrStream) != "", d.stream)
+			tt.Equal(t, d.name+": marked as a stream", tt.Attr(s, "gen_ai.request.stream") != "", d.stream)
 			tt.Equal(t, d.name+": calls of unknown usage", tree.Models[0].NoUsage == 1, strings.Contains(d.want, "{}"))
 		}
 	}
