@@ -92,6 +92,8 @@ type Reader struct {
 	// CaughtUp, if set, is called a few times a second while nothing is left to
 	// read and the stream's leader answers. It gets the stream's end and the server's time.
 	CaughtUp func(end Position, now events.Time) error
+	// Patience, if set, says from 0 to 1 how much longer Follow should leave messages to gather.
+	Patience func() float64
 }
 
 // Follow delivers the messages that come after a position, in order and with
@@ -121,7 +123,7 @@ func (s Stream) Follow(ctx context.Context, after Position, r Reader) error {
 		f.mu.Lock() // Waits for a delivery that is under way; later ones see that the context is over.
 		defer f.mu.Unlock()
 	}()
-	sub, err := s.pull(consumer.CachedInfo().Name, func(m *nats.Msg) error {
+	sub, err := s.pull(consumer.CachedInfo().Name, r.Patience, func(m *nats.Msg) error {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		return f.deliver(ctx, m)

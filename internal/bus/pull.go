@@ -13,6 +13,8 @@ const (
 	// A message that is delivered alone wakes four goroutines, which costs more than storing it.
 	// So while messages keep coming, they are left to gather for this long.
 	pullEvery = 25 * time.Millisecond
+	// The most that a reader may add. Longer, and its probes would take the consumer for dead.
+	maxPause  = 700 * time.Millisecond
 	pullBytes = 8 << 20
 	pullWait  = 20 * time.Second
 
@@ -30,14 +32,15 @@ type puller struct {
 	conn           *nats.Conn
 	subject, inbox string
 	deliver        func(*nats.Msg) error
+	patience       func() float64
 
 	asked Request
 	bytes int // Received for it.
 }
 
 // pull hands a consumer's messages to deliver until the subscription ends. After an error, it calls fail and asks for no more.
-func (s Stream) pull(consumer string, deliver func(*nats.Msg) error, fail func(error)) (*nats.Subscription, error) {
-	p := &puller{conn: s.bus.Conn, subject: s.api("CONSUMER.MSG.NEXT") + "." + consumer, inbox: s.bus.Conn.NewInbox(), deliver: deliver}
+func (s Stream) pull(consumer string, patience func() float64, deliver func(*nats.Msg) error, fail func(error)) (*nats.Subscription, error) {
+	p := &puller{conn: s.bus.Conn, subject: s.api("CONSUMER.MSG.NEXT") + "." + consumer, inbox: s.bus.Conn.NewInbox(), deliver: deliver, patience: patience}
 	sub, err := p.conn.Subscribe(p.inbox, func(m *nats.Msg) {
 		if err := p.receive(m); err != nil {
 			fail(err)
@@ -79,7 +82,14 @@ func (p *puller) ended(status, reason string) error {
 	case p.bytes == 0:
 		return p.ask(whatComes)
 	case status != statusLimit && p.bytes < pullBytes:
-		time.Sleep(pullEvery)
+		time.Sleep(p.pause())
 	}
 	return p.ask(whatIsThere)
+}
+
+func (p *puller) pause() time.Duration {
+	if p.patience == nil {
+		return pullEvery
+	}
+	return pullEvery + time.Duration(min(max(p.patience(), 0), 1)*float64(maxPause))
 }

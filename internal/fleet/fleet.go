@@ -45,6 +45,7 @@ type Config struct {
 	// These are called from many goroutines, and must not block.
 	Committed func(*assembler.Ready)
 	Broke     func(*bus.Break)
+	Patience  func() float64 // See bus.Reader.
 	// Extra is sent along with heartbeats, for status.
 	Extra func() any
 }

@@ -177,8 +177,8 @@ func (r *reader) follow(ctx context.Context) error {
 	}
 	defer r.unfollow()
 	return r.config.Bus.Events().Follow(ctx, r.start(boxes), bus.Reader{
-		Subjects: subjects,
-		Message:  func(m bus.Message) error { return r.deliver(ctx, boxes, m) },
+		Subjects: subjects, Patience: r.config.Patience,
+		Message: func(m bus.Message) error { return r.deliver(ctx, boxes, m) },
 		CaughtUp: func(end bus.Position, now events.Time) error {
 			r.mu.Lock()
 			defer r.mu.Unlock()

@@ -15,6 +15,8 @@ const (
 	inboxShare   = 0.03
 	// Garbage gathers until the heap has this size, if what is live leaves room.
 	easyShare = 0.55
+	// Between these sizes of what is live, the log is read less and less often.
+	roomyShare, tightShare = 0.35, 0.45
 )
 
 func (s *service) share(part float64) int { return int(part * float64(s.config.Limits.Memory)) }
@@ -33,8 +35,22 @@ func (s *service) limitMemory() {
 // small heap too often, and doubles a large one, which is mostly frames and costs little to mark.
 func paceCollector(size uint64) {
 	const least, most = 115, 500 // Per cent of what is live.
+	debug.SetGCPercent(int(min(max(100*size/max(liveHeap(), 1), least), most)) - 100)
+	runtime.AddCleanup(new([32]byte), paceCollector, size) // So, again after the next collection.
+}
+
+// patience trades delay for memory. For ten seconds the embedded server holds on to each 8 MB block that was
+// read while it was being written, which at a high rate is more than the budget. One that fills unread is reused at once.
+func (s *service) patience() float64 {
+	if !s.flags.embedded() {
+		return 0
+	}
+	return (float64(liveHeap())/float64(s.config.Limits.Memory) - roomyShare) / (tightShare - roomyShare)
+}
+
+// liveHeap returns the bytes that the last collection found in use.
+func liveHeap() uint64 {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(int(min(max(100*size/max(live[0].Value.Uint64(), 1), least), most)) - 100)
-	runtime.AddCleanup(new([32]byte), paceCollector, size) // So, again after the next collection.
+	return live[0].Value.Uint64()
 }

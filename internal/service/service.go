@@ -120,7 +120,7 @@ func (s *service) join(ctx context.Context) (err error) {
 	assembly.Memory, assembly.Observe = s.share(config.OpenTraceShare), s.metrics.Observe
 	s.instance, err = fleet.New(ctx, fleet.Config{
 		Bus: s.bus, ID: s.id, Version: program.Version(), Assembler: assembly, InboxBytes: s.share(inboxShare), Log: s.log,
-		Broke: s.metrics.Broke,
+		Broke: s.metrics.Broke, Patience: s.patience,
 		Committed: func(ready *assembler.Ready) {
 			s.metrics.Committed(ready)
 			s.eraser.Late(ready.Erased)
