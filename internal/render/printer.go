@@ -94,10 +94,17 @@ func (s Style) lines(text string) (cells []Cell) {
 	return cells
 }
 
-func (c Cell) width() int { return ansi.StringWidth(c.text) }
+func (c Cell) width() (n int) {
+	for _, r := range c.text {
+		if n++; !narrow(r) { // Finding graphemes is slow, and most text has no need of it.
+			return ansi.StringWidth(c.text)
+		}
+	}
+	return n
+}
 
 func (c Cell) cut(width int) Cell {
-	if len(c.text) > width {
+	if len(c.text) > width && c.width() > width {
 		c.text = ansi.Truncate(c.text, width, "…")
 	}
 	return c

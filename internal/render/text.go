@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -21,19 +22,26 @@ func acts(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Cf, unicode.Zl, unicode.Zp) && r != joiner && r != nonJoiner
 }
 
+// narrow reports whether a character is printable ASCII or one that trees are drawn with. Each takes one column.
+func narrow(r rune) bool { return ' ' <= r && r <= '~' || '─' <= r && r <= '╿' || r == '·' }
+
 // Text writes out the characters that a terminal would obey, as \x1b, \r or \u202e.
 // Everything that a Printer prints passes through it.
 func Text(s string) string {
-	return replaceActing(strings.ToValidUTF8(s, "\ufffd"), func(r rune) string {
+	return replaceActing(s, func(r rune) string {
 		return strings.Trim(strconv.QuoteRuneToASCII(r), "'")
 	})
 }
 
+// replaceActing also repairs invalid UTF-8.
 func replaceActing(s string, with func(rune) string) string {
+	if !utf8.ValidString(s) {
+		s = strings.ToValidUTF8(s, "\ufffd")
+	}
 	var b strings.Builder
 	copied := 0
 	for i, r := range s {
-		if (r < ' ' || r > '~') && acts(r) {
+		if !narrow(r) && acts(r) {
 			b.WriteString(s[copied:i])
 			b.WriteString(with(r))
 			copied = i + utf8.RuneLen(r)
@@ -60,7 +68,10 @@ func WriteJSON(w io.Writer, value any) error {
 type jsonWriter struct{ w io.Writer }
 
 func (j jsonWriter) Write(value []byte) (int, error) {
-	_, err := io.WriteString(j.w, replaceActing(strings.ToValidUTF8(string(value), "\ufffd"), func(r rune) string {
+	if !slices.ContainsFunc(value, func(c byte) bool { return c > '~' }) {
+		return j.w.Write(value)
+	}
+	_, err := io.WriteString(j.w, replaceActing(string(value), func(r rune) string {
 		if r < ' ' { // Inside a string, the encoder has escaped these.
 			return string(r)
 		}

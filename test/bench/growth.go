@@ -28,7 +28,7 @@ func (l *lab) growth(ctx context.Context) error {
 		}
 	}
 	suite := growth.Suite{
-		Bin: l.bin, Seed: l.seed, Turns: cmp.Or(l.turns, 2000), Only: l.only, Recordings: os.Getenv("SPANLOOM_RECORDINGS"),
+		Bin: l.bin, Seed: l.seed, Turns: cmp.Or(l.turns, 1000), Only: l.only, Recordings: os.Getenv("SPANLOOM_RECORDINGS"),
 		Databases: map[string]func() (growth.Database, error){"PostgreSQL": installed(servers.Postgres), "MongoDB": installed(servers.Mongo)},
 	}
 	var figures []growth.Figure

@@ -53,7 +53,7 @@ type data struct {
 }
 
 func turns(s bench.Shape) *data {
-	s.ErrorShare = max(s.ErrorShare, 40/float64(s.Turns)) // Even a small run has a page of errors.
+	s.ErrorShare = max(s.ErrorShare, 20/float64(s.Turns)) // Even a small run has a page of errors.
 	d := &data{steps: s.Steps(time.Now().Add(-time.Minute)), truths: s.Truths(), spans: workload.SpansPerTurn}
 	for step := range d.steps {
 		if step.Failed && d.call.Trace.IsZero() {

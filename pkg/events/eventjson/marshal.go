@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spanloom/spanloom/internal/rawjson"
@@ -45,6 +46,8 @@ type document struct {
 	Rated      bool          `json:"rated,omitzero"`
 }
 
+var lines = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 // Write writes e as one line that Parse reads back. Its payloads must be valid JSON, as they are after masking.
 func Write(w io.Writer, e *events.Event) error {
 	doc := document{
@@ -62,8 +65,10 @@ func Write(w io.Writer, e *events.Event) error {
 	if e.Status == 0 && e.Error != "" {
 		doc.Status = e.Kind.Rule().Outcome // Or Parse would take the text for a failure.
 	}
-	var line bytes.Buffer
-	enc := json.NewEncoder(&line)
+	line := lines.Get().(*bytes.Buffer)
+	defer lines.Put(line)
+	line.Reset()
+	enc := json.NewEncoder(line)
 	enc.SetEscapeHTML(false)
 	if err := enc.Encode(&doc); err != nil {
 		return err
@@ -83,7 +88,8 @@ func Write(w io.Writer, e *events.Event) error {
 			if err := rawjson.Check(value); err != nil {
 				return fmt.Errorf("%s: %w", key, err)
 			}
-			line.WriteString(`,"` + key + `":` + rawjson.OneLine(value))
+			line.WriteString(`,"` + key + `":`)
+			line.WriteString(rawjson.OneLine(value))
 		}
 	}
 	line.WriteString("}\n")
