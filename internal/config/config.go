@@ -2,17 +2,13 @@
 package config
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
-	"io"
 	"os"
-	"regexp"
-	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/spanloom/spanloom/internal/yamlfile"
 	"github.com/spanloom/spanloom/pkg/assembler"
 	"github.com/spanloom/spanloom/pkg/redact"
 	"github.com/spanloom/spanloom/pkg/risk"
@@ -127,37 +123,10 @@ func Load(path string) (*Config, error) {
 		return nil, err
 	}
 	c.path = path
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	decoder.KnownFields(true)
-	if err = decoder.Decode(c); err == nil {
-		var next yaml.Node
-		if decoder.Decode(&next) == nil && next.Content[0].Tag != "!!null" {
-			err = fmt.Errorf("line %d: a second document begins, and the file can hold only one", next.Line)
-		}
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, fmt.Errorf("%s: %s", path, plain(err))
+	if err := yamlfile.Decode(text, c); err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return c, yaml.Unmarshal(text, &c.root)
-}
-
-var (
-	unknownKey = regexp.MustCompile(`field (.+) not found in type \S+`)
-	// The value is left out, since it may be a secret in the wrong place.
-	wrongType = regexp.MustCompile("cannot unmarshal !!(\\w+)( `.*`)? into (\\S+)")
-	preamble  = regexp.MustCompile(`^yaml: (unmarshal errors:\n\s*)?`)
-	variable  = regexp.MustCompile(`\$\{\w+\}`)
-	hints     = strings.NewReplacer(
-		"found character that cannot start any token", "a tab, ` or @ begins a line or a value: indent with spaces, and leave out Markdown's fences",
-		"mapping values are not allowed in this context", "a key stands where a value should: check its indentation, and that the line before has a plain space after its colon",
-	)
-)
-
-// plain rewrites the YAML library's errors for people who do not know our Go types.
-func plain(err error) string {
-	text := hints.Replace(preamble.ReplaceAllString(err.Error(), ""))
-	text = unknownKey.ReplaceAllString(text, `unknown key "$1"`)
-	return wrongType.ReplaceAllString(text, "a value of type $1 stands where $3 is expected")
 }
 
 // errorAt adds to err the file and line of the value under a path of keys and indexes.

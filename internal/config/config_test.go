@@ -48,7 +48,7 @@ func TestMistakesAreRefusedWithTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"sampling:\n  rte: 1":    `line 2: unknown key "rte"`,
 		"sampling:\n  rate: 10":  "line 2: sample rate 10 must be from 0 to 1",
-		"sampling:\n  rate: 0,1": "line 2: a value of type str stands where float64",
+		"sampling:\n  rate: 0,1": "line 2: this is text: write a number",
 		"store: a\nstore: b":     "line 2: mapping key",
 		"sampling:\n  keep:\n    - name: a\n      when: tokns > 1": "line 4: keep rule \"a\": unknown name tokns",
 		"sampling:\n  keep:\n    - name: a":                        `line 3: a keep rule needs "name" and "when"`,

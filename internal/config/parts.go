@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
 	"time"
 
 	"github.com/spanloom/spanloom/internal/pricing"
@@ -77,6 +78,8 @@ func (c *Config) beside(path string) string {
 	}
 	return filepath.Join(filepath.Dir(c.path), path)
 }
+
+var variable = regexp.MustCompile(`\$\{\w+\}`)
 
 // StoreURL returns the store's URL with ${NAME} taken from the environment, which keeps a password out of the file.
 func (c *Config) StoreURL() string {

@@ -3,11 +3,9 @@
 package pricing
 
 import (
-	"bytes"
 	_ "embed"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"regexp"
@@ -19,6 +17,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/spanloom/spanloom/internal/yamlfile"
 	"github.com/spanloom/spanloom/pkg/events"
 )
 
@@ -90,24 +89,13 @@ type dollars struct {
 	CacheWrite    *float64 `yaml:"cache_write"`
 }
 
-// The YAML library's errors name our Go types.
-var (
-	unknownKey = regexp.MustCompile(`field (.+) not found in type \S+`)
-	notNumber  = regexp.MustCompile("cannot unmarshal !!str (`.*`) into (float|int)64")
-)
-
 func parse(text []byte) (*Table, error) {
 	var f file
-	dec := yaml.NewDecoder(bytes.NewReader(text))
-	dec.KnownFields(true)
-	if err := dec.Decode(&f); err != nil && !errors.Is(err, io.EOF) {
-		return nil, errors.New(notNumber.ReplaceAllString(unknownKey.ReplaceAllString(err.Error(), `unknown key "$1"`), "$1 is text: write a number such as 2.5, without quotes or a unit"))
+	if err := yamlfile.Decode(text, &f); err != nil {
+		return nil, err
 	}
 	if len(f.Prices) == 0 {
 		return nil, errors.New(`it has no "prices"`)
-	}
-	if !errors.Is(dec.Decode(new(yaml.Node)), io.EOF) {
-		return nil, errors.New("it has more than one YAML document")
 	}
 	var places struct{ Prices []yaml.Node }
 	if err := yaml.Unmarshal(text, &places); err != nil {
