@@ -13,7 +13,7 @@ import (
 // BenchmarkAgent is row 6 with the agent in this process, where it can be profiled. Both SDKs send
 // to Spanloom's service, and "off" is what the agent costs by itself. Run make build first.
 func BenchmarkAgent(b *testing.B) {
-	// Far from saturation, waking up is most of the cost. This is about 100 turns a second, each part a message of its own.
+	// Far from saturation, waking up is most of the cost. This is about 100 turns a second.
 	calm := bench.Fleet(1, 600)
 	calm.Name, calm.InFlight = "calm", 120
 	for _, j := range []job{{Shape: bench.Burst(1, 20_000)}, {Shape: bench.Fleet(1, 20_000)}, {Shape: calm, Pause: 2 * time.Millisecond}} {
