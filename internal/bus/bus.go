@@ -63,11 +63,19 @@ func Behind(h Handle) *Bus { return h.open() }
 
 var validPrefix = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,31}$`)
 
+// CheckPrefix refuses a prefix that would not be safe in subjects and stream names.
+func CheckPrefix(prefix string) error {
+	if !validPrefix.MatchString(prefix) {
+		return fmt.Errorf("prefix %q must be up to 32 lower-case letters, digits, - and _", prefix)
+	}
+	return nil
+}
+
 // Connect opens a connection.
 func Connect(cfg Config) (*Bus, error) {
 	cfg.URL, cfg.Prefix = cmp.Or(cfg.URL, DefaultURL), cmp.Or(cfg.Prefix, DefaultPrefix)
-	if !validPrefix.MatchString(cfg.Prefix) {
-		return nil, fmt.Errorf("prefix %q must be up to 32 lower-case letters, digits, - and _", cfg.Prefix)
+	if err := CheckPrefix(cfg.Prefix); err != nil {
+		return nil, err
 	}
 	conn, err := nats.Connect(cfg.URL, cfg.options()...)
 	if _, ok := errors.AsType[*url.Error](err); ok {

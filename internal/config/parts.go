@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/spanloom/spanloom/internal/pricing"
@@ -82,8 +83,16 @@ func (c *Config) beside(path string) string {
 var variable = regexp.MustCompile(`\$\{\w+\}`)
 
 // StoreURL returns the store's URL with ${NAME} taken from the environment, which keeps a password out of the file.
-func (c *Config) StoreURL() string {
-	return variable.ReplaceAllStringFunc(c.Store, func(ref string) string { return os.Getenv(ref[2 : len(ref)-1]) })
+func (c *Config) StoreURL() (url string, err error) {
+	url = variable.ReplaceAllStringFunc(c.Store, func(ref string) string {
+		name := ref[2 : len(ref)-1]
+		value := strings.TrimSpace(os.Getenv(name))
+		if value == "" { // Or traces would go to the default store.
+			err = fmt.Errorf("the environment variable %s is not set", name)
+		}
+		return value
+	})
+	return url, c.errorAt(err, "store")
 }
 
 func (c *Config) checkNumbers() error {

@@ -51,8 +51,9 @@ func (g *Guard) Rights(token string) (rights Right) {
 	if !g.Locked() {
 		return Admin
 	}
-	given := sha256.Sum256([]byte(token)) // Digests are all one length, so the comparison does not tell the token's.
+	given := sha256.Sum256([]byte(strings.TrimSpace(token))) // Digests are all one length, so the comparison does not tell the token's.
 	for right, secret := range map[Right]string{Ingest: g.IngestToken, Read: g.ReadToken, Admin: g.AdminToken} {
+		secret = strings.TrimSpace(secret) // One read from a file ends in a line break, which no header can carry.
 		if want := sha256.Sum256([]byte(secret)); secret != "" && subtle.ConstantTimeCompare(given[:], want[:]) == 1 {
 			rights |= right
 		}
@@ -68,6 +69,16 @@ func (g *Guard) CheckAddress(flag, address string) error {
 	}
 	if ip, _ := netip.ParseAddr(host); !g.Locked() && !ip.IsLoopback() && host != "localhost" {
 		return fmt.Errorf("%s %s is open to other machines, so it needs authentication: set --ingest-token, --read-token and --admin-token, or listen on 127.0.0.1", flag, address)
+	}
+	return nil
+}
+
+// CheckHosts refuses an allowed host that no request could match.
+func (g *Guard) CheckHosts() error {
+	for _, host := range g.AllowHost {
+		if _, err := netip.ParseAddr(host); err != nil && strings.ContainsAny(host, ":/* ") {
+			return errors.New("--allow-host takes a bare name, such as traces.example.com: no scheme, port or wildcard")
+		}
 	}
 	return nil
 }
@@ -108,7 +119,7 @@ func (g *Guard) authorize(header string, needed Right) (int, error) {
 	if !strings.EqualFold(scheme, "Bearer") {
 		token = ""
 	}
-	switch rights := g.Rights(strings.TrimSpace(token)); {
+	switch rights := g.Rights(token); {
 	case rights&needed == needed:
 		return 0, nil
 	case rights == 0:

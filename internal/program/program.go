@@ -9,9 +9,12 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/spanloom/spanloom/internal/bus"
 )
 
 // Streams are a program's standard input and outputs.
@@ -90,5 +93,12 @@ func Parse(name, about string, grammar any, args []string, streams Streams, opti
 	if failed, ok := errors.AsType[*kong.ParseError](err); ok && failed.Context != nil && failed.Context.Selected() != nil {
 		name = failed.Context.Selected().FullPath()
 	}
-	return nil, &UsageError{name, err}
+	return nil, &UsageError{name, withoutSecrets(err)}
+}
+
+var anyURL = regexp.MustCompile(`\w+://\S+`)
+
+// withoutSecrets is for the parser's errors, which quote an argument that is out of place.
+func withoutSecrets(err error) error {
+	return errors.New(anyURL.ReplaceAllStringFunc(err.Error(), bus.SafeURL))
 }

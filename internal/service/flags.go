@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,6 +18,7 @@ import (
 	"github.com/spanloom/spanloom/internal/config"
 	"github.com/spanloom/spanloom/internal/guard"
 	"github.com/spanloom/spanloom/internal/program"
+	"github.com/spanloom/spanloom/internal/stores"
 	"github.com/spanloom/spanloom/pkg/sampling"
 	"github.com/spanloom/spanloom/pkg/sinks/otlp"
 )
@@ -64,10 +66,11 @@ func Main(ctx context.Context, args []string, streams program.Streams) error {
 		return err
 	}
 	cfg, parts, err := f.settings()
-	if err == nil {
-		err = f.check(cfg)
-	}
 	if err != nil {
+		return err
+	}
+	secure, err := f.loadTLS()
+	if err := cmp.Or(f.check(cfg), err); err != nil {
 		return err
 	}
 	if f.Check {
@@ -79,7 +82,7 @@ func Main(ctx context.Context, args []string, streams program.Streams) error {
 	if f.LogFormat == "json" {
 		handler = slog.NewJSONHandler(streams.Stderr, options)
 	}
-	return (&service{flags: &f, config: cfg, parts: parts, log: slog.New(handler)}).run(ctx)
+	return (&service{flags: &f, config: cfg, parts: parts, tls: secure, log: slog.New(handler)}).run(ctx)
 }
 
 // settings reads the config file, and lays the flags over it.
@@ -96,7 +99,11 @@ func (f *flags) settings() (*config.Config, *config.Parts, error) {
 	}
 	cfg.Timeouts.Idle = *cmp.Or(f.IdleTimeout, &cfg.Timeouts.Idle)
 	cfg.Limits.Memory = *cmp.Or(f.Memory, &cfg.Limits.Memory)
-	cfg.Store = cmp.Or(f.Store, cfg.StoreURL())
+	if f.Store != "" {
+		cfg.Store = f.Store
+	} else if cfg.Store, err = cfg.StoreURL(); err != nil {
+		return nil, nil, err
+	}
 	for _, url := range f.OTLP {
 		cfg.Exporters = append(cfg.Exporters, config.Exporter{Name: exporterName(url), OTLP: &otlp.Config{URL: url}})
 	}
@@ -121,18 +128,35 @@ func exporterName(url string) string {
 func (f *flags) embedded() bool { return f.Bus.NATS == "" }
 
 func (f *flags) check(cfg *config.Config) error {
-	err := cmp.Or(f.Guard.CheckAddress("--http", f.HTTP), f.Guard.CheckAddress("--grpc", f.GRPC))
+	err := cmp.Or(f.Guard.CheckHosts(), f.Guard.CheckAddress("--http", f.HTTP), f.Guard.CheckAddress("--grpc", f.GRPC),
+		bus.CheckPrefix(cmp.Or(f.Bus.Prefix, bus.DefaultPrefix)))
+	if cfg.Store != "" && cfg.Store != noStore {
+		err = cmp.Or(err, stores.Check(cfg.Store))
+	}
 	switch {
 	case err != nil:
 		return err
-	case (f.TLSCert == "") != (f.TLSKey == ""):
-		return errors.New("--tls-cert and --tls-key go together")
 	case f.embedded():
 		return f.Guard.CheckAddress("--nats-listen", f.NATSListen)
 	case cfg.Store == "":
 		return errors.New("--nats needs --store, since instances must agree on where traces go: postgres://..., mongodb://..., sqlite:PATH, memory: or none")
 	}
 	return nil
+}
+
+// loadTLS returns nil if no certificate is given.
+func (f *flags) loadTLS() (*tls.Config, error) {
+	if f.TLSCert == "" && f.TLSKey == "" {
+		return nil, nil
+	}
+	if f.TLSCert == "" || f.TLSKey == "" {
+		return nil, errors.New("--tls-cert and --tls-key go together")
+	}
+	cert, err := tls.LoadX509KeyPair(f.TLSCert, f.TLSKey)
+	if err != nil {
+		return nil, fmt.Errorf("--tls-cert: %w", err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}, nil
 }
 
 // dataDir returns where the embedded log and store live.

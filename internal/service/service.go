@@ -55,13 +55,6 @@ func (s *service) run(stopping context.Context) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
-	if s.flags.TLSCert != "" {
-		cert, err := tls.LoadX509KeyPair(s.flags.TLSCert, s.flags.TLSKey)
-		if err != nil {
-			return fmt.Errorf("--tls-cert: %w", err)
-		}
-		s.tls = &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12}
-	}
 	servers, err := s.listen()
 	if err != nil {
 		return err

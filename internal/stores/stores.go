@@ -17,16 +17,30 @@ import (
 // Open opens a store. Its errors show no password. Trying again may help, unless the error is
 // sinks.ErrBadURL or sinks.ErrNewerSchema.
 func Open(ctx context.Context, url string) (sinks.Store, error) {
+	open, err := opener(url)
+	if err != nil {
+		return nil, err
+	}
+	return open(ctx)
+}
+
+// Check refuses a URL that names no kind of store. It opens nothing.
+func Check(url string) error {
+	_, err := opener(url)
+	return err
+}
+
+func opener(url string) (func(context.Context) (sinks.Store, error), error) {
 	scheme, _, _ := strings.Cut(url, "://")
 	switch {
 	case sqlitePath(url) != "":
-		return opened(sqlite.Open(ctx, sqlitePath(url)))
+		return func(ctx context.Context) (sinks.Store, error) { return opened(sqlite.Open(ctx, sqlitePath(url))) }, nil
 	case url == "memory:" || url == "memory://":
-		return memory.New(memory.Config{}), nil
+		return func(context.Context) (sinks.Store, error) { return memory.New(memory.Config{}), nil }, nil
 	case scheme != url && (scheme == "postgres" || scheme == "postgresql"):
-		return opened(postgres.Open(ctx, url))
+		return func(ctx context.Context) (sinks.Store, error) { return opened(postgres.Open(ctx, url)) }, nil
 	case scheme != url && (scheme == "mongodb" || scheme == "mongodb+srv"):
-		return opened(mongo.Open(ctx, url))
+		return func(ctx context.Context) (sinks.Store, error) { return opened(mongo.Open(ctx, url)) }, nil
 	}
 	return nil, fmt.Errorf("%w: want sqlite:PATH, memory:, postgres://HOST/DATABASE or mongodb://HOST/DATABASE", sinks.ErrBadURL)
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/spanloom/spanloom/internal/child"
+	"github.com/spanloom/spanloom/internal/cluster"
 	"github.com/spanloom/spanloom/internal/testkit"
 	"github.com/spanloom/spanloom/internal/testkit/rig"
 	"github.com/spanloom/spanloom/internal/testkit/servers"
@@ -38,6 +39,7 @@ cp "$0"/otlp.json collector.jsonl
 gzip <collector.jsonl >collector.json.gz
 echo "exporters: [{name: jaeger, otlp: {url: '$1'}}]" >spanloom.yaml
 echo 'sampling: {rate: 0.5}' >proposed.yaml
+mv cert.pem server.pem; mv key.pem server.key
 replay --all --to sqlite:traces.db`
 
 // A shell runs each command against a service that has the examples' sessions and ids, with real
@@ -63,6 +65,8 @@ func TestServicesCommandsInTheManualSucceed(t *testing.T) {
 		return cmd
 	}
 	samples, err := filepath.Abs("testdata/ingest")
+	testkit.Must(t, err)
+	_, _, err = cluster.Certificate(dir)
 	testkit.Must(t, err)
 	rig.Run(t, shell(manualFiles, samples, backend.url), nil).OK(t)
 

@@ -80,7 +80,7 @@ func TestOtherAddressesNeedTokens(t *testing.T) {
 
 func TestEachTokenHasOnlyItsRights(t *testing.T) {
 	t.Parallel()
-	s := rig.Start(t, "--ingest-token", "secret-i", "--read-token", "secret-r", "--admin-token", "secret-a")
+	s := rig.Start(t, "--ingest-token", "secret-i", "--read-token", "secret-r\n", "--admin-token", "secret-a")
 	conn, err := grpc.NewClient(s.GRPC, grpc.WithTransportCredentials(insecure.NewCredentials()))
 	testkit.Must(t, err)
 	defer conn.Close()
@@ -136,6 +136,22 @@ func TestEachTokenHasOnlyItsRights(t *testing.T) {
 	}
 }
 
+func TestCheckRefusesWhatCannotWork(t *testing.T) {
+	t.Parallel()
+	for cause, args := range map[string][]string{
+		"want sqlite:PATH": {"--store", "traces.db"},
+		"line 1: the environment variable NO_SUCH is not set": {"--config", rig.File(t, "spanloom.yaml", "store: ${NO_SUCH}")},
+		"no such file": {"--tls-cert", "missing.pem", "--tls-key", "missing.key"},
+		"lower-case":   {"--prefix", "A.B"},
+		"a bare name":  {"--allow-host", "traces.internal:4418"},
+	} {
+		out := rig.Run(t, rig.Command(t, "cmd/assembler", append(args, "--check")...), nil)
+		if out.Code != 1 || !strings.Contains(out.Stderr, cause) {
+			t.Errorf("%v: %+v", args, out)
+		}
+	}
+}
+
 func TestNoPasswordOfAURLIsShown(t *testing.T) {
 	t.Parallel()
 	nobody := child.FreeAddress()
@@ -156,6 +172,7 @@ func TestNoPasswordOfAURLIsShown(t *testing.T) {
 	for _, args := range [][]string{
 		{"cmd/assembler", "--nats", "nats://u:hunter2@" + nobody, "--store", "none", "--http", child.FreeAddress(), "--grpc", child.FreeAddress()},
 		{"cmd/replay", "--nats", "nats://u:hunter2@" + nobody, "s"}, {"cmd/replay", "--nats", "nats://u:hunter2@[bad", "s"},
+		{"cmd/assembler", "nats://u:hunter2@" + nobody}, {"cmd/assembler", "--check", "--store", "postgre://u:hunter2@" + nobody},
 		{"cmd/traces", "--server", "http://u:hunter2@" + nobody, "ls"}, {"cmd/assembler", "--check", "--otlp", "ftp://u:hunter2@" + nobody},
 	} {
 		if out := rig.Run(t, rig.Command(t, args[0], args[1:]...), nil); out.Code == 0 || strings.Contains(out.Stdout+out.Stderr, "hunter2") {
