@@ -10,7 +10,7 @@ import (
 )
 
 // The encoder keeps its memory for the next batch, unless a huge trace has made it larger than this.
-const spareBytes = 16 << 20
+const spareBytes, spareItems = 16 << 20, 1 << 17
 
 // item is one span to be sent.
 type item struct {
@@ -81,16 +81,6 @@ func plan(items []item, r *trace.Result) []item {
 	return items
 }
 
-// fitting returns how many items, one at least, go in a request of limit bytes.
-func fitting(items []item, limit int) int {
-	for i := range items {
-		if limit -= items[i].size(); limit < 0 {
-			return max(i, 1)
-		}
-	}
-	return len(items)
-}
-
 // request returns an ExportTraceServiceRequest in which neighbours share their resource and scope.
 func request(items []item) []byte {
 	size := 0
@@ -114,10 +104,10 @@ func request(items []item) []byte {
 	return w.Buf
 }
 
-// encode returns the spans of results that are not settled. They are valid until the next call.
-func (e *encoder) encode(results []trace.Result, settled map[spanKey]bool) []item {
-	if e.Buf = e.Buf[:0]; cap(e.Buf) > spareBytes {
-		e.Buf, e.items = nil, nil
+// pending lists the spans of results that are not settled. The list is valid until the next call.
+func (e *encoder) pending(results []trace.Result, settled map[spanKey]bool) []item {
+	if cap(e.items) > spareItems {
+		e.items = nil
 	}
 	items := e.items[:0]
 	type revision struct {
@@ -134,6 +124,15 @@ func (e *encoder) encode(results []trace.Result, settled map[spanKey]bool) []ite
 	if e.items = items; len(settled) > 0 {
 		items = slices.DeleteFunc(items, func(it item) bool { return settled[it.key()] })
 	}
+	return items
+}
+
+// encode returns the first items, one at least, that go in a request of limit bytes. Their bytes are valid until the next call.
+func (e *encoder) encode(items []item, limit int) []item {
+	if e.Buf = e.Buf[:0]; cap(e.Buf) > spareBytes {
+		e.Buf = nil
+	}
+	defer func() { e.commonOf = nil }() // The caller may use that memory for other results.
 	for i := range items {
 		it := &items[i]
 		if i > 0 && sameOrigin(it, &items[i-1]) {
@@ -142,8 +141,10 @@ func (e *encoder) encode(results []trace.Result, settled map[spanKey]bool) []ite
 			it.resource, it.scope = e.capture(it, e.resource), e.capture(it, e.scope)
 		}
 		it.encoded = e.capture(it, e.span)
+		if limit -= it.size(); limit < 0 {
+			return items[:max(i, 1)]
+		}
 	}
-	e.commonOf = nil // The caller may use that memory for other results.
 	return items
 }
 

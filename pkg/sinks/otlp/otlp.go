@@ -73,11 +73,11 @@ func (e *Exporter) Probe(ctx context.Context) error {
 // for a pause, Write first waits it out. Spans that the back end refuses for
 // good are narrowed down, and their traces returned in a *sinks.RejectedError.
 func (e *Exporter) Write(ctx context.Context, results []trace.Result) error {
-	pending := e.encoder.encode(results, e.settled)
+	pending := e.encoder.pending(results, e.settled)
 	defer clear(pending) // They point into results.
 	for rest := pending; len(rest) > 0; {
-		n := fitting(rest, e.settings.BatchBytes)
-		if err := e.deliver(ctx, rest[:n]); err != nil {
+		batch := e.encoder.encode(rest, e.settings.BatchBytes)
+		if err := e.deliver(ctx, batch); err != nil {
 			for i := range pending {
 				if pending[i].settled {
 					e.settled[pending[i].key()] = true
@@ -85,7 +85,7 @@ func (e *Exporter) Write(ctx context.Context, results []trace.Result) error {
 			}
 			return fmt.Errorf("export to %s: %w", e.Endpoint(), err)
 		}
-		rest = rest[n:]
+		rest = rest[len(batch):]
 	}
 	rejections := e.rejections
 	e.rejections = nil
@@ -143,7 +143,7 @@ func (e *Exporter) canary() []byte {
 		Summary: trace.Summary{ID: id, Service: userAgent, Verdict: trace.Verdict{Kept: true}},
 		Spans:   []trace.Span{{ID: id.Root(), Type: events.Custom, Name: canaryName, Start: now, End: now, Status: events.OK, Source: &events.Source{}}},
 	}}}
-	return request((&encoder{profile: e.encoder.profile}).encode(results, nil))
+	return request((&encoder{profile: e.encoder.profile}).encode(plan(nil, &results[0]), e.settings.BatchBytes))
 }
 
 // partialReason returns why a request that succeeded lost spans, if it did.
