@@ -14,7 +14,7 @@ const (
 	requestShare = 0.2
 	inboxShare   = 0.03
 	// Garbage gathers until the heap has this size, if what is live leaves room.
-	easyShare = 0.55
+	easyShare = 0.5
 	// Between these sizes of what is live, the log is read less and less often.
 	roomyShare, tightShare = 0.35, 0.45
 )

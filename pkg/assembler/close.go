@@ -70,9 +70,22 @@ func (a *Assembler) review(t *turn) {
 		t.changed, t.counted = early, false
 		a.arm(t)
 	case (short || !done) && a.recall(t, true):
+	case t.bare > 0 && a.recallBodies(t):
 	default:
 		a.close(t)
 	}
+}
+
+// recallBodies makes t wait for its bodies if the trace that has been built cannot do without them, and reports whether it does wait.
+func (a *Assembler) recallBodies(t *turn) bool {
+	b := &a.builder
+	compared := slices.ContainsFunc(b.items, func(it item) bool { return it.print != nil })
+	needed := compared || t.prior.revision > 0 || b.keep != "" || a.config.AllSpans
+	if kept := a.config.Sampler.Judge(&b.trace, func() { needed = true }).Kept; !kept && !needed {
+		return false
+	}
+	a.shedBare(t)
+	return a.recall(t, false)
 }
 
 // close turns what the builder holds into a result, unless that would say nothing new.

@@ -3,6 +3,7 @@ package assembler
 import (
 	"container/heap"
 
+	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/trace"
 )
 
@@ -29,25 +30,22 @@ func (a *Assembler) Congested() bool {
 	return len(a.recalls.waiting) > 0 && (len(a.recalls.waiting) >= 4*recallTurns || a.Memory() > a.config.Memory)
 }
 
-// fitMemory first lets go of frames, which the log still has. If open turns are
-// too many even then, the quietest close early: they are kept, and revised if they go on.
+// fitMemory lets go of what the log still has: first of bodies, which most turns never need, and then of whole
+// frames. If open turns are too many even then, the quietest close early: they are kept, and revised if they go on.
 func (a *Assembler) fitMemory() {
-	// Frames get no more than half, because a server in the same process caches the latest of them too.
-	frames, over := a.config.Memory/2, a.Memory() > a.config.Memory
+	// Frames get no more than a quarter, because a server in the same process caches the latest of them too.
+	frames, over := a.config.Memory/4, a.Memory() > a.config.Memory
 	if !over && a.cached <= max(frames, a.unshed+frames/8) {
 		return
 	}
 	// Going well below the budget makes this rare. The heap's front is, near enough, the quietest.
 	target := a.config.Memory - a.config.Memory/8
-	for _, t := range a.timers {
-		if a.Memory() <= target && a.cached <= frames-frames/8 {
-			break
-		}
-		for i := range t.refs {
-			if ref := &t.refs[i]; ref.seq >= t.pinned {
-				a.cached -= len(ref.data)
-				ref.data = nil
+	for _, shed := range [...]func(*turn){a.shedBodies, a.shedFrames} {
+		for _, t := range a.timers {
+			if a.Memory() <= target && a.cached <= frames-frames/8 {
+				break
 			}
+			shed(t)
 		}
 	}
 	if a.unshed = a.cached; !over {
@@ -65,6 +63,35 @@ func (a *Assembler) fitMemory() {
 	}
 }
 
+func (a *Assembler) shedBodies(t *turn) {
+	for i := len(t.refs) - 1; i >= 0 && t.refs[i].seq > t.bare && t.refs[i].seq >= t.pinned; i-- {
+		if ref := &t.refs[i]; ref.data != nil {
+			a.cache(ref, events.WithoutBodies(ref.data))
+		}
+	}
+	t.bare = t.log.Last
+}
+
+func (a *Assembler) shedFrames(t *turn) {
+	t.bare = t.log.Last
+	a.shedBare(t)
+}
+
+// shedBare lets go of the frames that lack their bodies, so that a Recall brings them whole.
+func (a *Assembler) shedBare(t *turn) {
+	for i := range t.refs {
+		if ref := &t.refs[i]; max(t.pinned, 1) <= ref.seq && ref.seq <= t.bare {
+			a.cache(ref, nil)
+		}
+	}
+	t.bare = 0
+}
+
+func (a *Assembler) cache(r *ref, data []byte) {
+	a.cached += len(data) - len(r.data)
+	r.data = data
+}
+
 // Pin prepares for the log to be trimmed up to seq: open traces take their
 // earlier frames into snapshots. Some may first need their Recall, so call it
 // again until Snapshot gives a floor of seq or more.
@@ -73,6 +100,7 @@ func (a *Assembler) Pin(seq uint64) {
 		if len(t.refs) == 0 || t.refs[0].seq >= seq {
 			continue
 		}
+		a.shedBare(t)
 		if t.pinned = max(t.pinned, seq); !t.waiting && a.recall(t, false) {
 			heap.Remove(&a.timers, int(t.timer))
 		}
@@ -92,6 +120,7 @@ func (a *Assembler) Rewind(seq uint64) {
 		if clamp(&t.prior.log); t.state == nil {
 			continue
 		}
+		a.shedBare(t)
 		clamp(&t.log)
 		t.cut.seq, t.pinned = min(t.cut.seq, seq), max(min(t.pinned, seq), 1)
 		for i := range t.refs {

@@ -174,8 +174,7 @@ func (a *Assembler) Complete(r *Recall) {
 		})
 		for i := range t.refs {
 			if ref := &t.refs[i]; ref.data == nil {
-				ref.data = r.frames[ref.seq]
-				a.cached += len(ref.data)
+				a.cache(ref, r.frames[ref.seq])
 			}
 		}
 		if r.wanted[t.id] {

@@ -49,6 +49,7 @@ type state struct {
 	due       time.Duration
 	timer     int32  // Its place among the timers, or -1.
 	pinned    uint64 // Frames before this may be gone from the log, and live in snapshots.
+	bare      uint64 // Frames up to this may be held without their bodies.
 	rootAlias events.SpanID
 	flags     trace.Flags // What the events cannot tell: EventsLost, Truncated, Evicted.
 

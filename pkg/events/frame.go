@@ -117,6 +117,23 @@ func Decode(data []byte) ([]Event, error) {
 	return list, nil
 }
 
+// WithoutBodies returns a copy of a message that has decoded, in which every body is empty.
+func WithoutBodies(data []byte) []byte {
+	from := wire.Reader(data)
+	from.Begin()
+	fields := [...][]byte{from.Raw(), from.Raw(), from.Raw(), from.Raw()} // Up to the heads.
+	const room = 8                                                        // For the array's header, and nils.
+	to := wire.Writer(make([]byte, 0, len(fields[0])+len(fields[1])+len(fields[2])+len(fields[3])+room))
+	r := to.Begin()
+	for _, field := range fields {
+		if !to.Absent(field == nil) {
+			to.PutRaw(field)
+		}
+	}
+	to.End(r)
+	return to.Bytes()
+}
+
 // check settles the values that a newer or careless publisher may send.
 func (h *Head) check() error {
 	if h.Kind == "" {
