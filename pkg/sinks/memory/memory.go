@@ -37,6 +37,9 @@ type Store struct {
 	mu           sync.RWMutex
 	turns        map[events.TraceID]*list.Element
 	unheld, held list.List // Of *turn, in order of writing.
+	index        index
+	seq          int         // Of the turn written last.
+	latest       events.Time // Of all that were ever written.
 	bytes        int
 	erased       core.Tombstones
 	mark         int64
@@ -49,12 +52,14 @@ type turn struct {
 	logged  events.Time
 	class   core.Class
 	session events.SessionDigest
-	terms   []core.Term
+	terms   []core.Term // Sorted.
+	seq     int
+	ceiling events.Time // No turn written before it is later.
 }
 
 func (t *turn) size() int {
-	const overhead = 256
-	return overhead + len(t.Summary) + len(t.Spans) + 8*len(t.terms)
+	const overhead, eachTerm = 256, 48
+	return overhead + len(t.Summary) + len(t.Spans) + eachTerm*len(t.terms)
 }
 
 func (t *turn) has(term core.Term) bool {
@@ -70,7 +75,10 @@ func (t *turn) mayMatch(f *core.Filter) bool {
 // New returns an empty store.
 func New(config Config) *Store {
 	config.MaxTraces, config.MaxBytes = cmp.Or(config.MaxTraces, DefaultMaxTraces), cmp.Or(config.MaxBytes, DefaultMaxBytes)
-	return &Store{id: core.NewID(), config: config, turns: map[events.TraceID]*list.Element{}, erased: core.Tombstones{}}
+	return &Store{
+		id: core.NewID(), config: config, turns: map[events.TraceID]*list.Element{}, erased: core.Tombstones{},
+		index: index{byTerm: map[core.Term][]*turn{}},
+	}
 }
 
 // ID implements sinks.Store.
@@ -102,10 +110,12 @@ func (s *Store) Write(ctx context.Context, results []trace.Result) error {
 		}
 		if t != nil {
 			buffer.Encode(t)
+			terms := core.AppendTracePrefixes(core.TermList(t), t.ID)
+			slices.Sort(terms)
 			s.put(&turn{
 				Row:      core.Row{Summary: slices.Clone(buffer.Summary), Spans: slices.Clone(buffer.Spans)},
 				Position: core.PositionOf(&t.Summary), logged: t.Logged, class: core.ClassOf(&t.Summary),
-				session: events.Digest(t.Session), terms: core.TermList(t),
+				session: events.Digest(t.Session), terms: slices.Compact(terms),
 			})
 		}
 	}
@@ -134,21 +144,25 @@ func (s *Store) put(t *turn) {
 	for len(s.turns) > 0 && (len(s.turns) >= s.config.MaxTraces || s.bytes > s.config.MaxBytes) {
 		s.remove(cmp.Or(s.unheld.Front(), s.held.Front()))
 	}
+	s.seq, s.latest = s.seq+1, max(s.latest, t.When)
+	t.seq, t.ceiling = s.seq, s.latest
 	s.turns[t.ID] = s.queue(t).PushBack(t)
+	s.index.add(t)
 }
 
 func (s *Store) remove(e *list.Element) {
 	t := e.Value.(*turn)
 	s.queue(t).Remove(e)
 	delete(s.turns, t.ID)
+	s.index.remove(t)
 	s.bytes -= t.size()
 }
 
 func (s *Store) removeIf(gone func(*turn) bool) int {
 	before := len(s.turns)
-	for _, e := range s.turns {
-		if gone(e.Value.(*turn)) {
-			s.remove(e)
+	for _, t := range slices.Clone(s.index.all) {
+		if gone(t) {
+			s.remove(s.turns[t.ID])
 		}
 	}
 	return before - len(s.turns)
@@ -165,23 +179,15 @@ func (s *Store) Trace(ctx context.Context, id events.TraceID) (trace.Trace, erro
 	return row.Decode()
 }
 
-// candidates returns the turns that may match, roughly newest first.
-func (s *Store) candidates(f *core.Filter) (turns []*turn) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	for _, queue := range []*list.List{&s.unheld, &s.held} {
-		for e := queue.Back(); e != nil; e = e.Prev() {
-			if t := e.Value.(*turn); t.mayMatch(f) {
-				turns = append(turns, t)
-			}
-		}
-	}
-	return turns
-}
-
 func (s *Store) search(ctx context.Context, f *core.Filter, offer func(core.Row) error) error {
-	for _, t := range s.candidates(f) {
-		if t.When < f.From {
+	s.mu.RLock()
+	candidates := s.index.candidates(f)
+	s.mu.RUnlock()
+	for _, t := range slices.Backward(candidates) {
+		if t.ceiling < f.From {
+			break
+		}
+		if !t.mayMatch(f) {
 			continue
 		}
 		if err := cmp.Or(ctx.Err(), offer(t.Row)); err != nil {

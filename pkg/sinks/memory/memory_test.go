@@ -41,7 +41,7 @@ func holds(t *testing.T, store sinks.Store, results []trace.Result, want string)
 }
 
 func TestForgetsOldestWholeTraces(t *testing.T) {
-	for _, config := range []memory.Config{{MaxTraces: 2}, {MaxBytes: 11_000}} {
+	for _, config := range []memory.Config{{MaxTraces: 2}, {MaxBytes: 22_000}} {
 		store, results := memory.New(config), (&sinktest.Generator{Rate: 1}).Batch(5)
 		testkit.Must(t, store.Write(t.Context(), results))
 		holds(t, store, results, "34")
