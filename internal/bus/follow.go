@@ -19,7 +19,7 @@ const (
 	probeTimeout = time.Second
 	// Probes are most of what an idle assembler does, so they slow down once the
 	// stream has been still for so many. Its time moves in steps of at most 500 ms.
-	stillProbes, stillEvery = 15, 450 * time.Millisecond
+	stillProbes, stillEvery = 15, 500 * time.Millisecond
 	stallProbes             = 6 // A consumer that owes a message for this many probes is taken for dead.
 	// A replica may be ahead of the leader for a moment, and one that has just woken may think it leads.
 	replicaDoubt = 2 * time.Second
@@ -137,7 +137,7 @@ func (s Stream) Follow(ctx context.Context, after Position, r Reader) error {
 	defer probes.Stop()
 	for {
 		if probes.Reset(probeEvery); f.still >= stillProbes {
-			probes.Reset(stillEvery)
+			probes.Reset(retry.UntilNext(stillEvery))
 		}
 		if err := f.probe(ctx); err != nil {
 			stop(err)

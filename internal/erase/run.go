@@ -40,7 +40,7 @@ func (e *Eraser) Run(ctx context.Context, instance string) error {
 		}
 		return errors.Join(err, e.resume(ctx))
 	}) == nil {
-		if !retry.Sleep(ctx, checkEvery) {
+		if !retry.Tick(ctx, checkEvery) {
 			return nil
 		}
 	}

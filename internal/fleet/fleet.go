@@ -157,7 +157,7 @@ func (in *Instance) Run(ctx context.Context) error {
 func (in *Instance) keepStreams(ctx context.Context) {
 	b, layout := in.config.Bus, in.layout
 	backoff := retry.Backoff{Max: streamsEvery, Log: in.config.Log, What: "checking the streams"}
-	for checked := time.Now(); retry.Sleep(ctx, streamsEvery); {
+	for checked := time.Now(); retry.Tick(ctx, streamsEvery); {
 		whole, err := b.Whole(ctx)
 		if err != nil || whole && time.Since(checked) < settingsEvery {
 			continue

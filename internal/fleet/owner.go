@@ -173,17 +173,12 @@ func (o *owner) serve(ctx context.Context, stopping <-chan struct{}) error {
 		}
 		if due {
 			if parked = frames == 0 && o.asm.OpenCount() == 0 && o.in.reader.park(o.box); parked {
-				tick.Reset(untilNext(parkedTick))
+				tick.Reset(retry.UntilNext(parkedTick))
 			} else {
-				tick.Reset(untilNext(commitEvery))
+				tick.Reset(retry.UntilNext(commitEvery)) // With all other owners, so that the sinks get one batch.
 			}
 		}
 	}
-}
-
-// untilNext puts all owners' ticks at the same moments, so that the server and the sinks wake once for all their records.
-func untilNext(every time.Duration) time.Duration {
-	return every - time.Duration(time.Now().UnixNano())%every
 }
 
 // fold gives the assembler what the reader has for it, and returns how many frames that was.

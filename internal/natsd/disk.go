@@ -29,7 +29,7 @@ func (s *Server) watch(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-s.alarm:
-		case <-time.After(checkEvery):
+		case <-time.After(retry.UntilNext(checkEvery)):
 		}
 		if s.broken() {
 			s.mend(ctx)

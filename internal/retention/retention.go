@@ -57,7 +57,7 @@ func (t *Trimmer) Run(ctx context.Context) {
 			pause = idleEvery
 		}
 		last = now
-		if !retry.Sleep(ctx, pause) {
+		if !retry.Tick(ctx, pause) {
 			return
 		}
 	}

@@ -67,3 +67,12 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 		return true
 	}
 }
+
+// UntilNext returns the time until the next multiple of every on the clock. Chores
+// that go by it share their wake-ups, which are most of what a quiet process costs.
+func UntilNext(every time.Duration) time.Duration {
+	return every - time.Duration(time.Now().UnixNano())%every
+}
+
+// Tick is Sleep until the next multiple of every.
+func Tick(ctx context.Context, every time.Duration) bool { return Sleep(ctx, UntilNext(every)) }

@@ -52,7 +52,7 @@ func (m *marker) watch(ctx context.Context, startOver func(context.Context) erro
 		defer close(stopped)
 		for ctx.Err() == nil {
 			try(ctx)
-			retry.Sleep(ctx, markEvery)
+			retry.Tick(ctx, markEvery)
 		}
 	}()
 	return func() {

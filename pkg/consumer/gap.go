@@ -17,7 +17,7 @@ type Gap = feeds.Gap
 func (f *Feed[T]) watchGaps(ctx context.Context, log *slog.Logger) {
 	backoff := retry.Backoff{Max: maxPause, Log: log, What: "catching up"}
 	for backoff.Do(ctx, func() error { return f.closeGap(ctx, log) }) == nil && ctx.Err() == nil {
-		retry.Sleep(ctx, pollTime)
+		retry.Tick(ctx, pollTime)
 	}
 }
 
