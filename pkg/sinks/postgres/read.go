@@ -81,7 +81,8 @@ func selectionOf(f *core.Filter) selection {
 		s.narrowed += " AND trace_id BETWEEN @low AND @high"
 	}
 	if len(f.Terms) > 0 {
-		s.narrowed += " AND (terms @> @terms OR terms @> @unlisted)"
+		// An unlisted turn has two terms, and counting them spares unpacking the others' again.
+		s.narrowed += " AND (terms @> @terms OR cardinality(terms) = 2 AND terms @> @unlisted)"
 	}
 	return s
 }

@@ -27,7 +27,7 @@ CREATE TABLE spanloom_turns (
 ALTER TABLE spanloom_turns ALTER spans SET STORAGE EXTERNAL, ALTER terms SET STORAGE EXTERNAL; -- Neither would shrink.
 CREATE INDEX ON spanloom_turns (trace_id);
 CREATE INDEX ON spanloom_turns (at, trace_id);
-CREATE INDEX ON spanloom_turns USING gin (terms);
+CREATE INDEX ON spanloom_turns USING gin (terms) WITH (gin_pending_list_limit = 512); -- In kB. Every search reads all that is pending.
 CREATE INDEX ON spanloom_turns USING hash (session);
 CREATE INDEX ON spanloom_turns USING brin ("time") WITH (autosummarize = on);
 
