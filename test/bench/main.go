@@ -24,6 +24,7 @@ const usage = `usage: bench [flags] [measurement...]
   sessions    a million sessions in the log: memory, restarts, and the replay of one
   soak        memory and disk for as long as -soak, with a short retention
   growth      every way in, sink and command, at one size and at ten times that
+  rebuild     the rate of making a store from the log, against the live rate, on each of -workloads
   idle        time to ready, and CPU with nothing to do
 `
 
@@ -82,7 +83,7 @@ func run(ctx context.Context, args []string, out io.Writer) error {
 	}
 	measurements := map[string]func(context.Context) error{
 		"throughput": l.throughput, "takeover": l.takeover, "million": l.million, "sessions": l.sessions,
-		"soak": l.soak, "growth": l.growth, "idle": l.idle,
+		"soak": l.soak, "growth": l.growth, "rebuild": l.rebuild, "idle": l.idle,
 	}
 	names := flags.Args()
 	if len(names) == 0 {

@@ -11,7 +11,7 @@ import (
 )
 
 // A look-up takes a few milliseconds, so its median is of several runs.
-const lookUpRuns = 5
+const lookUpRuns = 3
 
 func commands() (list []experiment) {
 	for _, in := range inputs {
@@ -124,7 +124,7 @@ func (t *trial) change(d *data) {
 
 // eraseLongSession is smaller than the rest, because the server writes a whole file again for each message that it overwrites.
 func eraseLongSession(t *trial) {
-	if t.shape.Turns = max(t.shape.Turns/50, 1); !t.start(bench.Options{}) {
+	if t.shape.Turns = max(t.shape.Turns/10, 1); !t.start(bench.Options{}) {
 		return
 	}
 	t.shape.SessionTurns = t.shape.Turns
@@ -133,7 +133,7 @@ func eraseLongSession(t *trial) {
 		return err
 	})
 	session := t.shape.Session(0)
-	t.command(Figure{What: "`traces erase`, of a fiftieth as many turns"}, 1, session, "traces erase --yes --session SESSION", session)
+	t.command(Figure{What: "`traces erase`, of a tenth as many turns"}, 1, session, "traces erase --yes --session SESSION", session)
 }
 
 func askAboutRunning(t *trial) {

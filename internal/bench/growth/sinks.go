@@ -31,19 +31,20 @@ type Database interface {
 
 // sinks time frames from the log to each sink alone, and look-ups in each store.
 func (s Suite) sinks() (list []experiment) {
-	add := func(name string, run func(t *trial, name string)) {
+	add := func(name string, inputs []input, run func(t *trial, name string)) {
 		for _, in := range inputs {
 			list = append(list, experiment{"out/" + name, in, func(t *trial) { run(t, name) }})
 		}
 	}
-	add("SQLite", func(t *trial, name string) { toStore(t, name, "") })
+	add("SQLite", inputs, func(t *trial, name string) { toStore(t, name, "") })
 	for _, name := range slices.Sorted(maps.Keys(s.Databases)) {
-		add(name, func(t *trial, name string) { toStore(t, name, t.startDatabase(s.Databases[name])) })
+		add(name, inputs, func(t *trial, name string) { toStore(t, name, t.startDatabase(s.Databases[name])) })
 	}
-	add("memory", func(t *trial, name string) { toStore(t, name, "memory:") })
-	add("JSON Lines", toFile)
-	add("OTLP over HTTP", func(t *trial, name string) { toBackEnd(t, name, t.overHTTP) })
-	add("OTLP over gRPC", func(t *trial, name string) {
+	add("memory", inputs, func(t *trial, name string) { toStore(t, name, "memory:") })
+	sessionless := []input{manySessions, wideTrace, deepTrace} // To an exporter, a session is one more attribute.
+	add("JSON Lines", sessionless, toFile)
+	add("OTLP over HTTP", sessionless, func(t *trial, name string) { toBackEnd(t, name, t.overHTTP) })
+	add("OTLP over gRPC", sessionless, func(t *trial, name string) {
 		toBackEnd(t, name, func(address string) string { return "grpc://" + address })
 	})
 	return list

@@ -14,6 +14,7 @@ import (
 	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/otlpwire"
 	"github.com/spanloom/spanloom/pkg/events"
+	"github.com/spanloom/spanloom/pkg/redact"
 	"github.com/spanloom/spanloom/pkg/trace"
 	"github.com/spanloom/spanloom/pkg/tracer"
 	"github.com/spanloom/spanloom/pkg/tracer/llm"
@@ -35,7 +36,7 @@ func ways() (list []experiment) {
 	add("llm.Call", byDecorator, wideTrace)
 	add("JSON", posted(bench.JSON, "/v1/events", "application/json"), inputs...)
 	add("OTLP over HTTP", posted(bench.OTLP, otlpwire.HTTPPath, otlpwire.ContentType), inputs...)
-	add("OTLP over gRPC", byGRPC, inputs...)
+	add("OTLP over gRPC", byGRPC, manySessions, wideTrace, deepTrace)
 	add("hooks", byHooks, manySessions, oneSession, wideTrace)
 	add("import", byImport, inputs...)
 	return list
@@ -65,7 +66,7 @@ func byImport(t *trial, what string) {
 // asAgent times an agent in this process together with the service, until so many turns are stored.
 func (t *trial) asAgent(what string, turns int, agent func(*tracer.Tracer) error) {
 	t.time(Figure{What: what}, 1, func() (bench.Cost, error) {
-		sdk, err := tracer.New(tracer.Config{Bus: bus.Config{URL: t.NATS}})
+		sdk, err := tracer.New(tracer.Config{Bus: bus.Config{URL: t.NATS}, Capture: redact.Full})
 		if err != nil {
 			return bench.Cost{}, err
 		}
