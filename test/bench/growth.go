@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -22,7 +23,7 @@ func (l *lab) growth(ctx context.Context) error {
 			server, err := start()
 			if err != nil {
 				leftOut[err.Error()] = true
-				return nil, nil
+				return nil, errors.Join(growth.ErrLeftOut, err)
 			}
 			return server, nil
 		}

@@ -18,6 +18,9 @@ const (
 	MostForLookUp = 2
 )
 
+// ErrLeftOut is what one of Suite.Databases returns to be passed over, as when it is not installed.
+var ErrLeftOut = errors.New("left out")
+
 // Figure is the cost of one thing at both sizes: of the service, and of any command, agent or database that takes part.
 type Figure struct {
 	Name         string // In full.
@@ -46,7 +49,7 @@ type Suite struct {
 	// in/WAY/INPUT, out/SINK/INPUT and commands/INPUT.
 	Only       string
 	Recordings string // A folder of hooks-* and otlp-* files. Without it, they are left out.
-	// Databases start the servers of stores, by name. One that returns neither a server nor an error is left out.
+	// Databases start the servers of stores, by name.
 	Databases map[string]func() (Database, error)
 }
 
@@ -91,7 +94,7 @@ func (s Suite) compare(ctx context.Context, e experiment, report func(Figure)) e
 	var sizes [2][]Figure
 	for i, size := range []int{s.Turns, 10 * s.Turns} {
 		t := &trial{bin: s.Bin, input: e.input, shape: bench.Burst(s.Seed, size)}
-		if err := t.run(ctx, e.run); errors.Is(err, errLeftOut) {
+		if err := t.run(ctx, e.run); errors.Is(err, ErrLeftOut) {
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("at %d: %w", size, err)

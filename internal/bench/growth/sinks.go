@@ -51,9 +51,7 @@ func (s Suite) sinks() (list []experiment) {
 }
 
 func (t *trial) startDatabase(start func() (Database, error)) (url string) {
-	if t.database, t.err = start(); t.database == nil && t.err == nil {
-		t.err = errLeftOut
-	}
+	t.database, t.err = start()
 	t.do(func() (err error) {
 		url, err = t.database.NewDatabase(t.ctx)
 		return err

@@ -15,8 +15,6 @@ import (
 	"github.com/spanloom/spanloom/pkg/trace"
 )
 
-var errLeftOut = errors.New("left out")
-
 // trial is one run of an experiment. After its first error it does nothing more.
 type trial struct {
 	*bench.Service
