@@ -45,11 +45,12 @@ func findAssignment(r *Redactor, s string, at int) finding {
 		from = blank.skip(s, from)
 	}
 	f, bare := value(s, from)
+	ownLine := false // As in YAML, where a value may have spaces.
 	if bare && s[at] == ':' && f.to > f.from {
 		if block, ok := yamlBlock(s, f); ok {
 			return judged(s, block, level)
 		}
-		if label != "" && byteAt(s, blank.back(s, nameStart)-1) == '\n' {
+		if ownLine = byteAt(s, blank.back(s, nameStart)-1) == '\n'; ownLine && label != "" {
 			return judged(s, finding{from: f.from, to: yamlEnd(s, f.to)}, level)
 		}
 	}
@@ -68,7 +69,10 @@ func findAssignment(r *Redactor, s string, at int) finding {
 			return finding{}
 		}
 	}
-	return judged(s, f, level)
+	if f = judged(s, f, level); ownLine && bare && f.to > f.from && blank.at(s, f.to) && !hidden(s[f.from:f.to]) {
+		f.to = yamlEnd(s, f.to)
+	}
+	return f
 }
 
 // findFlag handles --name value.

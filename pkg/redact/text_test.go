@@ -41,6 +41,8 @@ var secrets = []string{
 	" - name: DB_PASSWORD # main\n-  value: «old1»\n+  value: «new»", "7\t- name: DB_PASSWORD\n8\t  value: «swordfish»",
 	"Name: /app/secret\nType: SecureString\nValue: «abc»", "[{name: DB_PASSWORD, value: «abc»}, {value: 1}]", `<add key="ApiKey" value="«abc»"/>`,
 	"- name: DB_PASSWORD\n  value: >-\n    «one\n\n    two»\n- name: x", "password: |\n  «swordfish»\nhost: h",
+	"password: |2-\n   «abc»\nhost: h", "password: | # main\n  «abc»\nhost: h",
+	"db:\n  password: «hunter2 and more» # main\n  secret: «!!binary aGVsbG8=»\n  token: «&main abc»\n  api_key: «abc1», port: 1",
 	"PASSWORD=«Word(123)» x", "DB_PASSWORD=«my_word(a)»", "password: «word(abc)»", "password = «Word(123)»", "f(password=«Word(1)»)", "--password «Word()»",
 	"mail «jo.doe+x@mail.example.co.uk», «josé@example.com» or «li@163.com».",
 	"cards «4111111111111111», «4111 1111 1111 1111» 12/27, «5500-0000-0000-0004» and «378282246310005».",
@@ -158,7 +160,7 @@ func TestRepeatedCuesTakeLinearTime(t *testing.T) {
 		"4111 ", "-BEGIN ", "bearer ", " -u ", " -u [", " -u \"", "[", `\`, "***", " ", "key :", "tokens=[1,", "tokens:1/", "--token a(",
 		"://a:b@/", "://a:b@c,", "token=$A,", "token=1", "tokens=1.", "token:a,", "token: a,", "token={},", "token=true,", "cookie:a=b; ", "@a.", "@a-", "a.@",
 		"<token>", "a>", "*", "*:", "mysql -p", " login -p ", "password '", "password ',", `token: a = "`,
-		"value:", "name: token\nvalue: a ", "key:token\nvalue: 1", "token: |\n ", "tokens_x: |\n 1", "token=a(1)",
+		"value:", "name: token\nvalue: a ", "key:token\nvalue: 1", "token: |\n ", "tokens_x: |\n 1", "token=a(1)", "token: | #", "\ntoken: a1 b",
 	} {
 		text := strings.Repeat(unit, 400_000/len(unit))
 		t.Run(unit, func(t *testing.T) {

@@ -4,10 +4,13 @@ import "strings"
 
 // This file reads as much of YAML as it takes to find where a named secret lies.
 
+// reach bounds each look back or ahead, which keeps the search linear.
+const reach = 256
+
 // labelOf returns the name that the end of s gives to a "value" that follows, as in
 // Kubernetes' "name: DB_PASSWORD", or nothing. The name may be up to two lines back.
 func labelOf(s string) string {
-	const reach, quoting = 256, "\"'\\ \t"
+	const quoting = "\"'\\ \t"
 	s = s[max(len(s)-reach, 0):]
 	for at, lines := len(s)-1, 0; at >= 0 && lines <= 2 && s[at] != '}'; at-- {
 		switch s[at] {
@@ -39,10 +42,14 @@ func yamlEnd(s string, i int) int {
 
 // yamlBlock returns the indented lines that a value such as | or >- stands for.
 func yamlBlock(s string, header finding) (block finding, ok bool) {
-	if style := strings.TrimRight(s[header.from:header.to], "+-"); style != "|" && style != ">" {
+	if style := strings.TrimRight(s[header.from:header.to], "+-123456789"); style != "|" && style != ">" {
 		return finding{}, false
 	}
-	from := jsonSpace.skip(s, header.to)
+	from := blank.skip(s, header.to)
+	if byteAt(s, from) == '#' {
+		from += max(strings.IndexByte(s[from:min(from+reach, len(s))], '\n'), 0)
+	}
+	from = jsonSpace.skip(s, from)
 	start := blank.back(s, from)
 	if start == from || s[start-1] != '\n' {
 		return finding{}, false
