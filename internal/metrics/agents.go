@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/spanloom/spanloom/internal/render"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/redact"
 	"github.com/spanloom/spanloom/pkg/trace"
@@ -159,9 +160,12 @@ func (f *family[S]) get(l labels) S {
 		return s
 	}
 	l.name, l.provider = strings.Clone(l.name), strings.Clone(l.provider) // They point into a frame.
-	s = f.create(labels{f.redactor.Name(l.name), f.redactor.Name(l.provider), l.status})
+	s = f.create(labels{f.shown(l.name), f.shown(l.provider), l.status})
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.series[l] = s
 	return s
 }
+
+// shown escapes control characters too: Prometheus's text format lets them stand, and people read it with curl.
+func (f *family[S]) shown(name string) string { return render.Text(f.redactor.Name(name)) }

@@ -32,7 +32,7 @@ func result(name string, input int64) *trace.Result {
 
 func TestLabelsAreBoundedAndMasked(t *testing.T) {
 	m := New(redact.Default())
-	for _, name := range []string{"run password=hunter2hunter2", "\xff\n\"", strings.Repeat("long", 1000)} {
+	for _, name := range []string{"run password=hunter2hunter2", "\xff\n\"\x1b[2J", strings.Repeat("long", 1000)} {
 		m.Observe(result(name, 1))
 	}
 	observe := func(from, to int) string {
@@ -45,8 +45,8 @@ func TestLabelsAreBoundedAndMasked(t *testing.T) {
 	if a, b := strings.Count(full, "\ngen_ai_"), strings.Count(later, "\ngen_ai_"); a != b || a < maxSeries {
 		t.Errorf("%d series grew to %d", a, b)
 	}
-	if strings.Contains(later, "hunter2") || strings.Contains(later, "longlong") {
-		t.Error("a secret or an endless name became a label")
+	if strings.Contains(later, "hunter2") || strings.Contains(later, "longlong") || strings.Contains(later, "\x1b") {
+		t.Error("a secret, an endless name or a terminal's escape became a label")
 	}
 	calls := 0
 	for line := range strings.Lines(later) {
