@@ -76,8 +76,8 @@ func (e *Env) Do(ctx context.Context, method, target string, body io.Reader, ans
 	if typed, ok := body.(interface{ ContentType() string }); ok {
 		req.Header.Set("Content-Type", typed.ContentType())
 	}
-	if e.Token != "" {
-		req.Header.Set("Authorization", "Bearer "+e.Token)
+	if token := strings.TrimSpace(e.Token); token != "" { // One read from a file ends in a line break.
+		req.Header.Set("Authorization", "Bearer "+token)
 	}
 	resp, err := e.client.Do(req)
 	if err != nil {

@@ -131,7 +131,7 @@ func TestEachTokenHasOnlyItsRights(t *testing.T) {
 	if lines := s.Replay("--nats-token", "secret-r", "mine", "--json").OK(t); !strings.Contains(lines, "on_stop") {
 		t.Error(lines)
 	}
-	if shown := s.Log() + s.Traces("--token", "secret-r", "status", "--json").OK(t); strings.Contains(shown, "secret-") {
+	if shown := s.Log() + s.Traces("--token", "secret-r\r\n", "status", "--json").OK(t); strings.Contains(shown, "secret-") {
 		t.Error("a token is shown:", shown)
 	}
 }
