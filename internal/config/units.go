@@ -2,7 +2,6 @@ package config
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"math"
 	"time"
@@ -57,9 +56,9 @@ func atLine(node *yaml.Node, err error) error {
 func (s Size) String() string { return humanize.IBytes(uint64(s)) }
 
 // atLeast refuses a size that is set, and too small to work with.
-func (s Size) atLeast(least Size) error {
+func (s Size) atLeast(what string, least Size) error {
 	if s != 0 && s < least {
-		return errors.New(s.String() + " is too small: the least is " + least.String())
+		return fmt.Errorf("%s is too small for %s: the least is %s", s, what, least)
 	}
 	return nil
 }
