@@ -75,7 +75,11 @@ type Load struct {
 func (s Shape) Stream(encode Encoding) *Load {
 	start, rest := time.Now().Add(-time.Minute), s
 	rest.From, rest.To, rest.InFlight = s.To, 0, 0
-	return &Load{s, Batches(s.Steps(start), encode, batchEvents), Batches(rest.Steps(start), encode, batchEvents), start, nil}
+	size := batchEvents
+	if s.Alone {
+		size = 1
+	}
+	return &Load{s, Batches(s.Steps(start), encode, size), Batches(rest.Steps(start), encode, batchEvents), start, nil}
 }
 
 // Prepare encodes the turns in advance, so that their sender takes little of the machine.

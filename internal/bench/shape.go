@@ -32,6 +32,7 @@ type Shape struct {
 	InFlight   int     // Turns under way at once, each sent in parts. Zero sends each turn in one.
 	SampleRate float64 // Of healthy turns.
 	LateErrors bool    // Moves each failure to its turn's last tool call.
+	Alone      bool    // Each send is a request of its own, as when every agent is a process of its own.
 	// SessionTurns, if set, replaces the workload's number of turns in a session.
 	SessionTurns int
 	// From and To select events of each turn, as a slice does. A zero To is the end.

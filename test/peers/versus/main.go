@@ -101,6 +101,7 @@ func (l *lab) targets(ctx context.Context) (failures error) {
 		{[]int{2}, func() error { return l.wholePath(ctx, 2, keepAll, 5) }},
 		{[]int{3, 8}, func() error { return l.relay(ctx, 3, longBurst, 2) }},
 		{[]int{4, 8}, func() error { return l.relay(ctx, 4, longFleet, 1.25) }},
+		{[]int{4}, func() error { return l.trickle(ctx) }},
 		{[]int{5}, func() error { return l.caller(ctx) }},
 		{[]int{7}, func() error { return l.memory(ctx) }},
 		{[]int{9}, func() error { return l.store(ctx) }},

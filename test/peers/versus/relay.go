@@ -130,6 +130,22 @@ func (l *lab) relay(ctx context.Context, row int, shape bench.Shape, target floa
 	return nil
 }
 
+// trickle is row 4 for many small agents, which share no requests.
+func (l *lab) trickle(ctx context.Context) error {
+	const rate = 10_000
+	shape := bench.Fleet(l.seed, l.turns/4)
+	shape.Alone, shape.InFlight = true, shape.Turns/4
+	native, otlp := shape.Prepare(bench.Native), shape.Prepare(bench.OTLP)
+	got, err := alternate(ctx, l.runs,
+		func(ctx context.Context) (relayed, error) { return l.relayOurs(ctx, native, false, rate) },
+		func(ctx context.Context) (relayed, error) { return l.relayTheirs(ctx, otlp, settings{}, rate) })
+	if err != nil {
+		return err
+	}
+	l.add(line{row: 4, measure: "Bus, assembler and OTLP export, fleet, each send alone", unit: cpuUnit, pair: got.median(relayed.Micros), rates: got.median(relayed.Rate)})
+	return nil
+}
+
 // otlpToOTLP is row 10.
 func (l *lab) otlpToOTLP(ctx context.Context, shape bench.Shape, target float64) error {
 	load := shape.Prepare(bench.OTLP)
