@@ -12,11 +12,11 @@ import (
 // Shares of the memory budget, beside config.OpenTraceShare. The rest is for the embedded server, the store, and garbage.
 const (
 	requestShare = 0.2
-	inboxShare   = 0.03
+	inboxShare   = 0.02
 	// Garbage gathers until the heap has this size, if what is live leaves room.
 	easyShare = 0.5
 	// Between these sizes of what is live, the log is read less and less often.
-	roomyShare, tightShare = 0.35, 0.45
+	roomyShare, tightShare = 0.35, 0.4
 )
 
 func (s *service) share(part float64) int { return int(part * float64(s.config.Limits.Memory)) }

@@ -33,8 +33,8 @@ func (a *Assembler) Congested() bool {
 // fitMemory lets go of what the log still has: first of bodies, which most turns never need, and then of whole
 // frames. If open turns are too many even then, the quietest close early: they are kept, and revised if they go on.
 func (a *Assembler) fitMemory() {
-	// Frames get no more than a quarter, because a server in the same process caches the latest of them too.
-	frames, over := a.config.Memory/4, a.Memory() > a.config.Memory
+	// Frames get no more than a sixth, because a server in the same process caches the latest of them too.
+	frames, over := a.config.Memory/6, a.Memory() > a.config.Memory
 	if !over && a.cached <= max(frames, a.unshed+frames/8) {
 		return
 	}

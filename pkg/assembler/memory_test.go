@@ -13,7 +13,7 @@ import (
 )
 
 // Room for the heads of the turns below, and for few of their bodies.
-const roomForHeads = 1 << 20
+const roomForHeads = 3 << 19
 
 func wordyTurns() (turns []workload.Turn) {
 	for i := range 60 {
