@@ -194,8 +194,8 @@ func (as *Attrs) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-// Fields lists the wire form: a list of [key, value] pairs.
-func (as *Attrs) Fields(c *wire.Codec) {
+// fields lists the wire form: a list of [key, value] pairs.
+func (as *Attrs) fields(c *wire.Codec) {
 	if c.Reading() {
 		wire.List(c, (*[]Attr)(as), MaxAttrs, (*Attr).read)
 	} else if !c.Absent(len(*as) == 0) {

@@ -176,10 +176,10 @@ func (h *Head) fields(c *wire.Codec, source *uint32) {
 	c.End(r)
 }
 
-// Fields lists the wire form.
+// Fields lists the wire form. It is for the other packages of this module.
 func (b *Body) Fields(c *wire.Codec) {
 	r := c.Begin()
-	b.Attrs.Fields(c)
+	b.Attrs.fields(c)
 	c.String((*string)(&b.Inputs))
 	c.String((*string)(&b.Outputs))
 	wire.Int(c, &b.InputSize)
@@ -190,7 +190,7 @@ func (b *Body) Fields(c *wire.Codec) {
 	c.End(r)
 }
 
-// Fields lists the wire form.
+// Fields lists the wire form. It is for the other packages of this module.
 func (s *Source) Fields(c *wire.Codec) {
 	r := c.Begin()
 	c.String(&s.Agent)

@@ -41,11 +41,11 @@ func (o *OTel) fields(c *wire.Codec) {
 	wire.Int(c, &o.StatusCode)
 	wire.Int(c, &o.Flags)
 	c.String(&o.TraceState)
-	o.Resource.Fields(c)
+	o.Resource.fields(c)
 	c.String(&o.ResourceSchema)
 	c.String(&o.Scope)
 	c.String(&o.ScopeVersion)
-	o.ScopeAttrs.Fields(c)
+	o.ScopeAttrs.fields(c)
 	c.String(&o.ScopeSchema)
 	wire.List(c, &o.Events, MaxAttrs, (*OTelEvent).fields)
 	wire.List(c, &o.Links, MaxAttrs, (*OTelLink).fields)
@@ -56,7 +56,7 @@ func (e *OTelEvent) fields(c *wire.Codec) {
 	r := c.Begin()
 	wire.Int(c, &e.Time)
 	c.String(&e.Name)
-	e.Attrs.Fields(c)
+	e.Attrs.fields(c)
 	c.End(r)
 }
 
@@ -65,6 +65,6 @@ func (l *OTelLink) fields(c *wire.Codec) {
 	c.ID(l.Trace[:])
 	c.ID(l.Span[:])
 	c.String(&l.TraceState)
-	l.Attrs.Fields(c)
+	l.Attrs.fields(c)
 	c.End(r)
 }

@@ -28,7 +28,7 @@ func (u Usage) Add(v Usage) Usage {
 	}
 }
 
-// Fields lists the wire form.
+// Fields lists the wire form. It is for the other packages of this module.
 func (u *Usage) Fields(c *wire.Codec) {
 	if c.Absent(*u == Usage{}) {
 		return

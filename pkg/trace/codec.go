@@ -55,7 +55,7 @@ func DecodeSpans(data []byte) (spans []Span, err error) {
 	return spans, nil
 }
 
-// Fields lists the wire form.
+// Fields lists the wire form. It is for the other packages of this module.
 func (r *Result) Fields(c *wire.Codec) {
 	at := c.Begin()
 	r.Summary.Fields(c)
@@ -65,7 +65,7 @@ func (r *Result) Fields(c *wire.Codec) {
 	c.End(at)
 }
 
-// Fields lists the wire form.
+// Fields lists the wire form. It is for the other packages of this module.
 func (s *Summary) Fields(c *wire.Codec) {
 	r := c.Begin()
 	c.Version("summary", formatVersion)
@@ -95,7 +95,7 @@ func (s *Summary) Fields(c *wire.Codec) {
 	c.End(r)
 }
 
-// Fields lists the wire form.
+// Fields lists the wire form. It is for the other packages of this module.
 func (v *Verdict) Fields(c *wire.Codec) {
 	r := c.Begin()
 	c.String(&v.Reason)
@@ -105,7 +105,7 @@ func (v *Verdict) Fields(c *wire.Codec) {
 	c.End(r)
 }
 
-// Fields lists the wire form.
+// Fields lists the wire form. It is for the other packages of this module.
 func (r *Range) Fields(c *wire.Codec) {
 	at := c.Begin()
 	wire.Int(c, &r.First)
