@@ -60,7 +60,7 @@ func (a *API) keep(r *request) (any, error) {
 			return nil, fmt.Errorf("the request is in the log, but has not taken effect yet: %w", err)
 		}
 	}
-	return result, a.confirm(ctx, result.Turns)
+	return result, a.confirm(ctx, what.Session, result.Turns)
 }
 
 func (a *API) toKeep(ctx context.Context, what answer.KeepRequest) (turns []trace.Summary, err error) {
@@ -68,7 +68,7 @@ func (a *API) toKeep(ctx context.Context, what answer.KeepRequest) (turns []trac
 		t, err := a.lookUp(ctx, what.Trace, true)
 		return []trace.Summary{t.Summary}, err
 	}
-	q := sinks.Query{Session: what.Session, Limit: sinks.MaxLimit}
+	q := sinks.Query{Session: what.Session}
 	running, _, err := a.runningLike(ctx, q)
 	if err != nil {
 		return nil, err
@@ -80,17 +80,21 @@ func (a *API) toKeep(ctx context.Context, what answer.KeepRequest) (turns []trac
 	for i := range slices.Backward(running) {
 		turns, open[running[i].ID] = append(turns, running[i].Summary), true
 	}
-	for {
+	stored, err := a.allPages(ctx, q)
+	if err != nil {
+		return nil, err
+	}
+	if turns = append(turns, slices.DeleteFunc(stored, func(s trace.Summary) bool { return open[s.ID] })...); len(turns) == 0 {
+		return nil, a.knowsSession(ctx, what.Session)
+	}
+	return turns, nil
+}
+
+func (a *API) allPages(ctx context.Context, q sinks.Query) (all []trace.Summary, err error) {
+	for q.Limit = sinks.MaxLimit; ; {
 		page, err := a.cfg.Store.Find(ctx, q)
-		if err != nil {
-			return nil, err
-		}
-		turns = append(turns, slices.DeleteFunc(page.Summaries, func(s trace.Summary) bool { return open[s.ID] })...)
-		if len(turns) == 0 {
-			return nil, a.knowsSession(ctx, what.Session)
-		}
-		if q.Cursor = page.Next; q.Cursor == "" {
-			return turns, nil
+		if all, q.Cursor = append(all, page.Summaries...), page.Next; err != nil || q.Cursor == "" {
+			return all, err
 		}
 	}
 }
@@ -114,14 +118,22 @@ func (a *API) prospect(ctx context.Context, s *trace.Summary) (answer.KeepOutcom
 }
 
 // confirm corrects the outcomes by what the store now says.
-func (a *API) confirm(ctx context.Context, turns []answer.Kept) error {
+func (a *API) confirm(ctx context.Context, session string, turns []answer.Kept) error {
+	q := sinks.Query{Session: session}
+	if session == "" {
+		q.TracePrefix = turns[0].Trace.String()
+	}
+	stored, err := a.allPages(ctx, q)
+	if ignoring(err, errNoStore) != nil {
+		return err
+	}
+	isHeld := map[events.TraceID]bool{}
+	for i := range stored {
+		isHeld[stored[i].ID] = stored[i].Held
+	}
 	for i := range turns {
 		k := &turns[i]
-		page, err := a.cfg.Store.Find(ctx, sinks.Query{TracePrefix: k.Trace.String(), Limit: 1})
-		if ignoring(err, errNoStore) != nil {
-			return err
-		}
-		held := len(page.Summaries) == 1 && page.Summaries[0].Held
+		held := isHeld[k.Trace]
 		if held && k.Outcome == answer.HeldAtEnd {
 			k.Outcome = answer.Held
 		} else if !held && k.Outcome != answer.HeldAtEnd {

@@ -11,7 +11,7 @@ import (
 )
 
 // A look-up takes a few milliseconds, so its median is of several runs.
-const lookUpRuns = 3
+const lookUpRuns = 5
 
 func commands() (list []experiment) {
 	for _, in := range inputs {
