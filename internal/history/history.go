@@ -45,7 +45,7 @@ type Selection struct {
 func (l *Log) Turn(ctx context.Context, id events.TraceID, key string, stretch trace.Range, running bool) (trace.Trace, error) {
 	replay := assembler.NewReplay(l.Assembler, id)
 	var now events.Time
-	err := l.Bus.ScanKey(ctx, key, stretch.First, stretch.Last, func(m bus.Message) error {
+	err := l.scanStretch(ctx, key, stretch, func(m bus.Message) error {
 		if l.passOver(m, replay.Add(m)); running {
 			now = m.Time // So that it cannot have timed out: that is for its owner to say.
 		}
@@ -58,6 +58,20 @@ func (l *Log) Turn(ctx context.Context, id events.TraceID, key string, stretch t
 		return t, nil
 	}
 	return trace.Trace{}, ErrNoEvents
+}
+
+// scanStretch asks for a lone message by its number, since for a scan the server first counts the rest of its block.
+func (l *Log) scanStretch(ctx context.Context, key string, stretch trace.Range, visit func(bus.Message) error) error {
+	if stretch.First != stretch.Last {
+		return l.Bus.ScanKey(ctx, key, stretch.First, stretch.Last, visit)
+	}
+	m, err := l.Bus.Frame(ctx, stretch.First)
+	if errors.Is(err, bus.ErrNoMessage) || err == nil && m.Key() != key {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return visit(m)
 }
 
 // erased reports whether a session has a tombstone. Its bytes take a while longer to leave the log.
