@@ -7,9 +7,11 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	collector "go.opentelemetry.io/proto/otlp/collector/trace/v1"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
@@ -152,6 +154,13 @@ func TestRequestsPastALimitAreRefusedWhole(t *testing.T) {
 	}
 	if logged := testkit.Logged(t, b); len(logged) > 0 {
 		t.Errorf("the log has %d events", len(logged))
+	}
+}
+
+func TestAStalledRequestIsToldTheLimit(t *testing.T) {
+	w := post(handler(New(Config{})), "/v1/events", iotest.ErrReader(os.ErrDeadlineExceeded))
+	if w.Code != http.StatusBadRequest || !strings.Contains(w.Body.String(), "60 seconds") {
+		t.Errorf("%d %s", w.Code, w.Body)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"sync/atomic"
 	"time"
 )
@@ -63,8 +64,11 @@ func (s *Share) Body(w http.ResponseWriter, r *http.Request) (io.Reader, error) 
 
 const orRaise = ", or raise the service's --memory"
 
-// explain names the budget, if that is what made a body too large.
+// explain names the limit that ended a body, where the error does not.
 func (s *Share) explain(err error) error {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return fmt.Errorf("the request did not arrive within the limit of %.0f seconds: %w", SendTime.Seconds(), err)
+	}
 	if errors.Is(err, ErrTooLarge) && s.Budget.MaxBody() < MaxBody {
 		return fmt.Errorf("%w%s", err, orRaise)
 	}
