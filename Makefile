@@ -2,10 +2,13 @@
 CACHE ?= $(HOME)/.cache/spanloom
 export SPANLOOM_CACHE := $(CACHE)
 
-.PHONY: build run demo test test-services lint bench bench-peers cluster chaos dist clean FORCE
+# The profile is not named default.pgo, or tests and linters would compile every dependency twice.
+BUILD = go build -trimpath -pgo=cmd/cpu.pgo
+
+.PHONY: build run demo test test-services lint bench bench-peers pgo cluster chaos dist clean FORCE
 
 build: ## Build assembler, traces and replay into bin/
-	go build -o bin/ ./cmd/...
+	$(BUILD) -o bin/ ./cmd/...
 
 run: build ## Run the service until Ctrl-C
 	bin/assembler $(ARGS)
@@ -32,6 +35,12 @@ bench: build ## CPU, rate and memory of the real processes
 bench-peers: build $(CACHE)/bin/jaeger $(CACHE)/bin/collector ## The same, beside the OpenTelemetry Collector and Jaeger
 	cd test/peers && go run ./versus -bin ../../bin $(ARGS)
 
+pgo: build ## Record the profile that guides the compiler
+	go run ./test/bench -runs 1 -export -workloads burst -profile bin/burst.pprof
+	go run ./test/bench -runs 1 -export -workloads fleet -profile bin/fleet.pprof
+	go run ./test/bench -runs 1 -export -workloads burst -otlp -profile bin/otlp.pprof
+	go tool pprof -proto -output cmd/cpu.pgo bin/assembler bin/*.pprof
+
 cluster: build ## Three NATS nodes and two assemblers on loopback, until Ctrl-C
 	go run ./test/cluster -bin bin $(ARGS)
 
@@ -42,7 +51,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 dist: ## Static archives in dist/; that for Windows needs zip
 	@set -e; for platform in $(PLATFORMS); do \
 	  name=spanloom-$$(echo $$platform | tr / -); echo $$name; \
-	  CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} go build -trimpath -ldflags=-s -o dist/$$name/ ./cmd/...; \
+	  CGO_ENABLED=0 GOOS=$${platform%/*} GOARCH=$${platform#*/} $(BUILD) -ldflags=-s -o dist/$$name/ ./cmd/...; \
 	  cp -R LICENSE README.md CHANGELOG.md docs deploy dist/$$name; \
 	  case $$platform in \
 	    windows/*) (cd dist && rm -f $$name.zip && zip -qr $$name.zip $$name);; \
