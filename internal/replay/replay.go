@@ -11,6 +11,8 @@ import (
 	"runtime/debug"
 	"slices"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/spanloom/spanloom/internal/bus"
 	"github.com/spanloom/spanloom/internal/config"
 	"github.com/spanloom/spanloom/internal/history"
@@ -110,7 +112,9 @@ func Run(ctx context.Context, args []string, streams program.Streams) error {
 		return r.copyStore(ctx)
 	}
 	b, err := bus.Connect(r.Bus.Config("replay"))
-	if err != nil {
+	if errors.Is(err, nats.ErrAuthorization) {
+		return fmt.Errorf("%w\nTry: --nats-token or SPANLOOM_NATS_TOKEN, with the read token; or the user of a NATS server of your own", err)
+	} else if err != nil {
 		return fmt.Errorf("%w\nTry: start `assembler`, or name its bus with --nats", err)
 	}
 	defer b.Close()

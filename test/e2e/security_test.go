@@ -128,6 +128,9 @@ func TestEachTokenHasOnlyItsRights(t *testing.T) {
 		t.Errorf("%+v", out)
 	}
 	s.Traces("--token", "secret-i", "import", rig.File(t, "turn.jsonl", strings.Join(healthyTurn("mine", "t", "x"), "\n"))).OK(t)
+	if out := s.Replay("--all"); out.Code == 0 || !strings.Contains(out.Stderr, "--nats-token") {
+		t.Errorf("%+v", out)
+	}
 	if lines := s.Replay("--nats-token", "secret-r", "mine", "--json").OK(t); !strings.Contains(lines, "on_stop") {
 		t.Error(lines)
 	}
