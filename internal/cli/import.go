@@ -8,6 +8,7 @@ import (
 	"mime/multipart"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -143,6 +144,9 @@ func printImport(env *Env, result *report.Import) (err error) {
 		err = json.NewEncoder(render.JSON(env.Stdout)).Encode(result)
 	} else {
 		_, err = fmt.Fprintf(env.Stdout, "Imported %s from %s.\n", render.Count(result.Events, "event"), render.Count(result.Files, "file"))
+	}
+	if len(result.IgnoredHooks) > 0 {
+		fmt.Fprintln(env.Stderr, render.Text("Hooks with these names are not recorded: "+strings.Join(result.IgnoredHooks, ", ")+"."))
 	}
 	for _, p := range result.Problems {
 		fmt.Fprintln(env.Stderr, render.Text(fmt.Sprintf("%s: line %d: %s", p.File, p.Line, p.Cause)))

@@ -116,6 +116,15 @@ func TestALoneRequestIsRefusedIfItWouldNotFitInMemory(t *testing.T) {
 	}
 }
 
+func TestAnImportPassesOverARecordThatWouldNotFitInMemory(t *testing.T) {
+	g := New(Config{Bus: testkit.StartNATS(t).Bus(), MaxInFlight: 300 << 10})
+	long := `{"session":"s","kind":"on_start","inputs":"` + strings.Repeat("a ", 60<<10) + `"}`
+	text := post(handler(g), "/v1/import", strings.NewReader(long+"\n"+oneEvent)).Body.String()
+	if !strings.Contains(text, `"events":1,"bad":1`) || !strings.Contains(text, "100 KiB") || !strings.Contains(text, "--memory") {
+		t.Error(text)
+	}
+}
+
 func TestRequestsPastALimitAreRefusedWhole(t *testing.T) {
 	b := testkit.StartNATS(t).Bus()
 	h := handler(New(Config{Bus: b}))

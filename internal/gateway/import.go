@@ -30,10 +30,11 @@ func (g *Gateway) postImport(w http.ResponseWriter, r *http.Request) {
 	r = r.WithContext(r.Context())
 	r.Body = upload
 
-	im := importer.New(importer.Config{Capture: g.config.Capture, Now: g.now, Accept: func(ctx context.Context, list []events.Event, wait bool) error {
+	accept := func(ctx context.Context, list []events.Event, wait bool) error {
 		defer upload.share.Release()
 		return g.acceptPatiently(ctx, list, wait)
-	}})
+	}
+	im := importer.New(importer.Config{Accept: accept, Capture: g.config.Capture, Now: g.now, MaxRecord: int(g.budget.MaxBody())})
 	var result report.Import
 	err := readFiles(r, im)
 	if err == nil {

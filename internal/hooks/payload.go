@@ -122,6 +122,14 @@ var kinds = map[string]events.Kind{
 
 const notification events.Kind = "notification"
 
+// Unknown returns the hook's name if no event stands for it, and else nothing.
+func (p *Payload) Unknown() string {
+	if kinds[p.name()] != "" {
+		return ""
+	}
+	return p.name()
+}
+
 // Append appends the payload's events, not yet masked. A hook that shapes no trace has none.
 func (p *Payload) Append(list []events.Event, received events.Time, capture redact.Capture) []events.Event {
 	// A recorder's time is a time of receipt too.

@@ -4,10 +4,12 @@ package importer
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
@@ -27,6 +29,7 @@ const (
 	batchBytes  = 2 << 20
 	batchEvents = 4096
 	maxProblems = 100
+	maxIgnored  = 40
 	// Past this many traces and sessions, the half that has been silent longest is closed early.
 	maxOpen = 200_000
 )
@@ -38,6 +41,8 @@ type Config struct {
 	Accept  func(ctx context.Context, list []events.Event, wait bool) error
 	Capture redact.Capture     // For hook payloads.
 	Now     func() events.Time // Never gives the same time twice.
+	// MaxRecord is the size of the largest record that memory allows. Default, and at most, 64 MiB.
+	MaxRecord int
 }
 
 // Importer is one import. Its files are one input, so a trace may span several.
@@ -60,6 +65,7 @@ type address struct {
 
 // New begins an import.
 func New(cfg Config) *Importer {
+	cfg.MaxRecord = min(cmp.Or(cfg.MaxRecord, maxRecord), maxRecord)
 	return &Importer{config: cfg, report: report.Import{Problems: []report.Problem{}}}
 }
 
@@ -76,7 +82,7 @@ func (im *Importer) Read(ctx context.Context, name string, file io.Reader) error
 			return nil
 		}
 	}
-	records := jsonstream.NewReader(file, maxRecord)
+	records := jsonstream.NewReader(file, im.config.MaxRecord)
 	for ctx.Err() == nil {
 		text, err := records.Next()
 		fault, broken := errors.AsType[*jsonstream.Error](err)
@@ -107,10 +113,23 @@ func (im *Importer) refuse(file string, fault *jsonstream.Error) {
 		return
 	}
 	cause := redact.Default().Text(fault.Err.Error())
+	if errors.Is(fault, jsonstream.ErrTooLarge) && im.config.MaxRecord < maxRecord {
+		cause += ": split it, or raise the service's --memory"
+	}
 	if fault.Item > 0 {
 		cause = fmt.Sprintf("item %d: %s", fault.Item, cause)
 	}
 	im.report.Problems = append(im.report.Problems, report.Problem{File: file, Line: fault.Line, Cause: cause})
+}
+
+// ignore lists a hook's name once. Agents add hooks often, so an unknown one is no fault, but it may be misspelt.
+func (im *Importer) ignore(name string) {
+	if name == "" || len(im.report.IgnoredHooks) == maxIgnored {
+		return
+	}
+	if name = redact.Default().Name(name); !slices.Contains(im.report.IgnoredHooks, name) {
+		im.report.IgnoredHooks = append(im.report.IgnoredHooks, strings.Clone(name))
+	}
 }
 
 // add appends a record's events to the batch. It may do so beside an error.
@@ -122,6 +141,7 @@ func (im *Importer) add(text []byte) (err error) {
 		var payload *hooks.Payload
 		if payload, err = hooks.Parse(text, ""); err == nil {
 			im.batch = payload.Append(im.batch, 0, im.config.Capture)
+			im.ignore(payload.Unknown())
 		}
 	case otlpFormat:
 		var spans []events.Event

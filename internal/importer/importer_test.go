@@ -67,6 +67,16 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestUnknownHooksAreNamedOnce(t *testing.T) {
+	var file strings.Builder
+	for _, name := range []string{"PreTooUse", "Stop", "PreTooUse", "FileChanged"} {
+		fmt.Fprintf(&file, `{"session_id":"h","hook_event_name":%q}`, name)
+	}
+	if _, result := run(t, file.String(), 1); result.Events != 1 || result.Bad != 0 || fmt.Sprint(result.IgnoredHooks) != "[PreTooUse FileChanged]" {
+		t.Errorf("%+v", result)
+	}
+}
+
 func TestABinaryFileIsCalledOne(t *testing.T) {
 	if _, result := run(t, "\n\x1e\x0cservice.name\x12", 1); result.Bad != 1 || !strings.Contains(result.Problems[0].Cause, "binary") {
 		t.Errorf("%+v", result)

@@ -15,6 +15,9 @@ import (
 	"golang.org/x/text/transform"
 )
 
+// ErrTooLarge is the cause of an Error for a record that is over the Reader's limit.
+var ErrTooLarge = errors.New("the object is over the limit")
+
 // Error is a fault in one record. The stream can be read on after it.
 type Error struct {
 	Line int
@@ -200,7 +203,7 @@ func (r *Reader) scan() (n, lines, breaks int, err error) {
 	stops, depth := &outside, 0
 	for {
 		if n > r.limit {
-			return min(n, len(r.buf)-r.at), lines, breaks, fmt.Errorf("the object is over the limit of %s", humanize.IBytes(uint64(r.limit)))
+			return min(n, len(r.buf)-r.at), lines, breaks, fmt.Errorf("%w of %s", ErrTooLarge, humanize.IBytes(uint64(r.limit)))
 		}
 		if _, ok := r.peek(n); !ok {
 			return len(r.buf) - r.at, lines, breaks, errCutShort

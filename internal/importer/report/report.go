@@ -8,6 +8,8 @@ type Import struct {
 	Events   int       `json:"events"`
 	Bad      int       `json:"bad"`      // Records that were refused, in whole or in part.
 	Problems []Problem `json:"problems"` // The first of those.
+
+	IgnoredHooks []string `json:"ignored_hooks,omitzero"` // The first names of hooks that no event stands for.
 }
 
 // Problem is why a record was refused.
