@@ -39,16 +39,14 @@ func (s *Service) CheckSince(ctx context.Context, truths []Truth, since time.Tim
 	if err != nil || s.Store == "none" {
 		return err
 	}
-	return CheckErrorTraces(truths, func(id events.TraceID) (got Arrival, err error) {
-		var stored trace.Trace
-		err = Get(ctx, s.URL+"/api/traces/"+id.String(), &stored)
-		for _, span := range stored.Spans {
-			if !span.Flags.Has(trace.Placeholder) {
-				got.Add(span.ID.String(), span.Status == events.Error)
-			}
-		}
-		return got, err
-	})
+	return CheckErrorTraces(truths, func(id events.TraceID) (Arrival, error) { return s.Stored(ctx, id) })
+}
+
+// Stored returns what the store has of a trace.
+func (s *Service) Stored(ctx context.Context, id events.TraceID) (Arrival, error) {
+	var stored trace.Trace
+	err := Get(ctx, s.URL+"/api/traces/"+id.String(), &stored)
+	return ArrivalOf(&stored), err
 }
 
 // Summaries returns those in the store, of turns that began since a time.
@@ -137,31 +135,52 @@ func CheckShare(truths []Truth, rate float64, isKept func(events.TraceID) bool) 
 
 // Arrival is what a back end has of one trace.
 type Arrival struct {
-	Spans  map[string]bool // Whether each has failed, by id.
+	Spans  map[string]Span // By id.
 	Latest time.Time
 }
 
-// Add notes a span. One that comes twice counts once.
-func (a *Arrival) Add(id string, failed bool) {
-	if a.Spans == nil {
-		a.Spans = map[string]bool{}
+// Span is what the checks look at in one.
+type Span struct{ Failed, HasArguments bool }
+
+// ArrivalOf returns the spans of t that are no placeholders.
+func ArrivalOf(t *trace.Trace) (got Arrival) {
+	for i := range t.Spans {
+		if s := &t.Spans[i]; !s.Flags.Has(trace.Placeholder) {
+			got.Add(s.ID.String(), Span{s.Status == events.Error, s.Type == events.Tool && s.Inputs != ""})
+		}
 	}
-	a.Spans[id] = failed
+	return got
+}
+
+// Add notes a span. One that comes twice counts once.
+func (a *Arrival) Add(id string, s Span) {
+	if a.Spans == nil {
+		a.Spans = map[string]Span{}
+	}
+	a.Spans[id] = s
 }
 
 // Failures counts the spans that failed.
-func (a Arrival) Failures() (n int) {
-	for _, failed := range a.Spans {
-		if failed {
+func (a Arrival) Failures() int { return a.count(func(s Span) bool { return s.Failed }) }
+
+func (a Arrival) arguments() int { return a.count(func(s Span) bool { return s.HasArguments }) }
+
+func (a Arrival) count(is func(Span) bool) (n int) {
+	for _, s := range a.Spans {
+		if is(s) {
 			n++
 		}
 	}
 	return n
 }
 
-// Whole reports whether every span of a turn is there, and its failure if it had one.
+func (a Arrival) String() string {
+	return fmt.Sprintf("%d spans, of which %d failed and %d have a tool's arguments", len(a.Spans), a.Failures(), a.arguments())
+}
+
+// Whole reports whether every span of a turn is there, with the arguments of each tool call, and its failure if it had one.
 func (a Arrival) Whole(t Truth) bool {
-	return len(a.Spans) == workload.SpansPerTurn && (a.Failures() == 1) == t.Failed
+	return len(a.Spans) == workload.SpansPerTurn && a.arguments() == toolCalls && (a.Failures() == 1) == t.Failed
 }
 
 // CheckErrorTraces fails unless fetch returns every error trace whole.
@@ -171,7 +190,7 @@ func CheckErrorTraces(truths []Truth, fetch func(events.TraceID) (Arrival, error
 			continue
 		}
 		if got, err := fetch(t.ID); err != nil || !got.Whole(t) {
-			return errors.Join(fmt.Errorf("error trace %s has %d spans, of which %d failed", t.ID, len(got.Spans), got.Failures()), err)
+			return errors.Join(fmt.Errorf("error trace %s has %v", t.ID, got), err)
 		}
 	}
 	return nil

@@ -15,6 +15,9 @@ import (
 	"github.com/spanloom/spanloom/pkg/events/eventjson"
 )
 
+// AttrArguments holds the arguments of a tool call.
+const AttrArguments = "gen_ai.tool.call.arguments"
+
 // Opens reports whether an event of a workload starts a span. Every other one ends the innermost span.
 func Opens(e *events.Event) bool { return e.Kind.Rule().Role == events.Opens }
 
@@ -46,7 +49,7 @@ func Conventional(e *events.Event) (name string, attrs events.Attrs) {
 		operation("execute_tool", e.Name)
 		add("gen_ai.tool.name", e.Name)
 		add("gen_ai.tool.call.id", e.CallID)
-		add("gen_ai.tool.call.arguments", string(e.Inputs))
+		add(AttrArguments, string(e.Inputs))
 	}
 	if e.Status == events.Error {
 		add("error.type", e.ErrorType)

@@ -70,9 +70,9 @@ func (r *Receiver) note(request []byte) error {
 
 func (r *Receiver) noteSpan(reader *otlpwire.Reader, span []byte, now time.Time) {
 	var (
-		trace  events.TraceID
-		id     string
-		failed bool
+		trace events.TraceID
+		id    string
+		seen  Span
 	)
 	for f := reader.Fields(span); f.Next(); {
 		switch f.Num {
@@ -80,14 +80,18 @@ func (r *Receiver) noteSpan(reader *otlpwire.Reader, span []byte, now time.Time)
 			copy(trace[:], f.Bytes)
 		case otlpwire.SpanID:
 			id = string(f.Bytes)
+		case otlpwire.SpanAttrs:
+			for attr := reader.Fields(f.Bytes); attr.Next(); {
+				seen.HasArguments = seen.HasArguments || attr.Num == otlpwire.AttrKey && string(attr.Bytes) == AttrArguments
+			}
 		case otlpwire.SpanStatus:
 			for status := reader.Fields(f.Bytes); status.Next(); {
-				failed = failed || status.Num == otlpwire.StatusCode && status.Int == otlpwire.CodeError
+				seen.Failed = seen.Failed || status.Num == otlpwire.StatusCode && status.Int == otlpwire.CodeError
 			}
 		}
 	}
 	got := r.traces[trace]
-	got.Add(id, failed)
+	got.Add(id, seen)
 	got.Latest, r.latest = now, now
 	r.traces[trace] = got
 }
@@ -113,7 +117,7 @@ func (r *Receiver) Check(truths []Truth, sampleRate float64) (err error) {
 	kept := map[events.TraceID]bool{}
 	r.Each(truths, func(t Truth, got Arrival) {
 		if kept[t.ID] = len(got.Spans) > 0; (t.Failed || kept[t.ID]) && !got.Whole(t) {
-			err = fmt.Errorf("trace %s (failed: %v) was exported with %d spans, of which %d failed", t.ID, t.Failed, len(got.Spans), got.Failures())
+			err = fmt.Errorf("trace %s (failed: %v) was exported with %v", t.ID, t.Failed, got)
 		}
 	})
 	if err != nil {

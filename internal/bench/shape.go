@@ -17,6 +17,7 @@ import (
 const (
 	// TurnEvents is the number of events in a turn.
 	TurnEvents = 2 * workload.SpansPerTurn
+	toolCalls  = 2 * workload.Iterations
 	// midTurn is the number of events after which a turn waits for its second model call.
 	midTurn = 11
 	// MidTurnSpans is the number of spans that it has begun by then.

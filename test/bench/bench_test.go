@@ -80,7 +80,15 @@ func TestChecksCanFail(t *testing.T) {
 		"a trace not exported": out.Check(lost, shape.SampleRate),
 		"too few traces kept":  out.Check(load.Truths, 0.9),
 		"an error trace in part": bench.CheckErrorTraces(load.Truths, func(events.TraceID) (got bench.Arrival, _ error) {
-			got.Add("the span that failed", true)
+			got.Add("the span that failed", bench.Span{Failed: true})
+			return got, nil
+		}),
+		"an error trace without its payloads": bench.CheckErrorTraces(load.Truths, func(id events.TraceID) (bench.Arrival, error) {
+			got, err := s.Stored(ctx, id)
+			testkit.Must(t, err)
+			for id, span := range got.Spans {
+				got.Add(id, bench.Span{Failed: span.Failed})
+			}
 			return got, nil
 		}),
 	} {

@@ -127,7 +127,7 @@ func toFile(t *trial, name string) {
 				if err := json.Unmarshal(line, &result); err != nil {
 					return nil, err
 				}
-				got[result.ID] = arrivalOf(&result)
+				got[result.ID] = bench.ArrivalOf(&result)
 			}
 		}
 		return got, nil

@@ -146,11 +146,7 @@ func spanCount(s *trace.Summary) int { return s.SpanCount }
 // expectStored fails unless the summaries add up, and the store has every error trace whole.
 func (t *trial) expectStored(d *data) {
 	t.expectSum("spans", len(d.truths)*d.spans, spanCount)
-	t.expectWhole(d, func(id events.TraceID) (bench.Arrival, error) {
-		var stored trace.Trace
-		err := bench.Get(t.ctx, t.URL+"/api/traces/"+id.String(), &stored)
-		return arrivalOf(&stored), err
-	})
+	t.expectWhole(d, func(id events.TraceID) (bench.Arrival, error) { return t.Stored(t.ctx, id) })
 }
 
 func (t *trial) expectWhole(d *data, fetch func(events.TraceID) (bench.Arrival, error)) {
@@ -160,18 +156,9 @@ func (t *trial) expectWhole(d *data, fetch func(events.TraceID) (bench.Arrival, 
 				continue
 			}
 			if got, err := fetch(truth.ID); err != nil || len(got.Spans) != d.spans || got.Failures() != 1 {
-				return errors.Join(fmt.Errorf("error trace %s has %d spans, of which %d failed", truth.ID, len(got.Spans), got.Failures()), err)
+				return errors.Join(fmt.Errorf("error trace %s has %v", truth.ID, got), err)
 			}
 		}
 		return nil
 	})
-}
-
-func arrivalOf(t *trace.Trace) (got bench.Arrival) {
-	for i := range t.Spans {
-		if s := &t.Spans[i]; !s.Flags.Has(trace.Placeholder) {
-			got.Add(s.ID.String(), s.Status == events.Error)
-		}
-	}
-	return got
 }

@@ -150,11 +150,12 @@ type jaegerTraces struct {
 
 func (t *jaegerTraces) arrival(i int) (got bench.Arrival) {
 	for _, span := range t.Data[i].Spans {
-		failed := false
+		var seen bench.Span
 		for _, tag := range span.Tags {
-			failed = failed || tag.Key == "error" && tag.Value == true
+			seen.Failed = seen.Failed || tag.Key == "error" && tag.Value == true
+			seen.HasArguments = seen.HasArguments || tag.Key == bench.AttrArguments
 		}
-		got.Add(span.SpanID, failed)
+		got.Add(span.SpanID, seen)
 	}
 	return got
 }
