@@ -41,15 +41,22 @@ func Measure(spans int, work func() error, processes ...*Process) (Cost, error) 
 // Take sends a load at a rate (see Sender.All), and returns its cost up to the moment that every sink has
 // every turn. Turns that the load leaves open are then finished, and all are checked; neither is counted.
 func (s *Service) Take(ctx context.Context, load *Load, send Sender, rate float64) (Cost, error) {
-	cost, err := Measure(load.Spans(), func() error {
+	start, wall := time.Now(), time.Duration(0)
+	cost, err := Measure(load.Spans(), func() (err error) {
 		if err := send.All(ctx, load.Batches, rate); err != nil {
 			return err
 		}
 		if load.To > 0 {
-			return s.AwaitOpen(ctx, load.Shape)
+			err = s.AwaitOpen(ctx, load.Shape)
+		} else {
+			err = s.AwaitClosed(ctx, load.Turns)
 		}
-		return s.AwaitClosed(ctx, load.Turns)
+		if wall = time.Since(start); err == nil && s.UntilIdle {
+			_, err = AwaitIdle(ctx, s.Process)
+		}
+		return err
 	}, s.Process)
+	cost.Wall = wall
 	if err == nil && load.To > 0 {
 		if err = send.All(ctx, load.Rest, 0); err == nil {
 			err = s.AwaitClosed(ctx, load.Turns)

@@ -21,6 +21,8 @@ const (
 	Patience = 5 * time.Minute
 	// A poll costs the process that answers it, so polls are no more frequent than this.
 	pollEvery = 50 * time.Millisecond
+	// Silence is how long a process must do nothing to have nothing left to do. The Collector pauses for up to two seconds.
+	Silence = 2500 * time.Millisecond
 )
 
 // Command returns a program that inherits no SPANLOOM_ or OTEL_ setting, and is killed when ctx ends.
@@ -146,6 +148,30 @@ func Used(processes ...*Process) (u Usage, err error) {
 		u.Memory, u.Peak = u.Memory+float64(status.VmRSS), u.Peak+float64(status.VmHWM)
 	}
 	return u, nil
+}
+
+// AwaitIdle returns when processes last worked, once they have been idle for a while.
+func AwaitIdle(ctx context.Context, processes ...*Process) (time.Time, error) {
+	const idleShare = 0.05 // Of a core.
+	var before Usage
+	busy, looked := time.Now(), time.Now()
+	err := processes[0].Await(ctx, func() error {
+		if time.Since(looked) > 200*time.Millisecond {
+			now, err := Used(processes...)
+			if err != nil {
+				return err
+			}
+			if (now.CPU - before.CPU).Seconds() > idleShare*time.Since(looked).Seconds() {
+				busy = time.Now()
+			}
+			before, looked = now, time.Now()
+		}
+		if looked.Sub(busy) < Silence {
+			return errors.New("it is still working")
+		}
+		return nil
+	})
+	return busy, err
 }
 
 // DiskUse returns the size of the files under dir.

@@ -28,6 +28,9 @@ type Options struct {
 	Export     *Receiver // Gets the kept traces, content and all.
 	NATS       string    // The URL of a server, in place of the embedded one.
 	Config     string    // More YAML.
+	// UntilIdle makes Take count the CPU and memory of what the service puts off, such as snapshots. A peer
+	// cannot say how far it is without its own metrics, so it is measured until it is idle, and this does likewise.
+	UntilIdle bool
 }
 
 // Service is an assembler process with its embedded NATS server, on free loopback ports.

@@ -105,7 +105,7 @@ func (v *victim) tally(ctx context.Context, truths []bench.Truth, judge func(ben
 		if complete == all {
 			return fmt.Sprintf("%d of %d", complete, all)
 		}
-		if time.Now().After(deadline) && time.Since(v.out.Latest()) > silence || ctx.Err() != nil {
+		if time.Now().After(deadline) && time.Since(v.out.Latest()) > bench.Silence || ctx.Err() != nil {
 			return fmt.Sprintf("%d of %d (%d in part)", complete, all, partial)
 		}
 	}

@@ -24,12 +24,8 @@ var (
 	jaegerConfig string
 )
 
-const (
-	// rootWait is how long the tuned Collector holds a trace once it has the root.
-	rootWait = time.Second
-	// A peer that has done nothing for this long has nothing left to do: it is more than rootWait and one tick of the sampler.
-	silence = 2500 * time.Millisecond
-)
+// rootWait is how long the tuned Collector holds a trace once it has the root. Its sampler then takes up to as long again.
+const rootWait = time.Second
 
 // settings fill in a peer's config file.
 type settings struct {
@@ -108,31 +104,6 @@ func (p *peer) Close() {
 		p.Kill()
 	}
 	_ = os.RemoveAll(p.Dir)
-}
-
-// awaitIdle returns when processes last worked, once they have been idle for a while.
-// The peers cannot say how far they are without their own metrics, which would cost them CPU.
-func awaitIdle(ctx context.Context, processes ...*bench.Process) (time.Time, error) {
-	const idleShare = 0.05 // Of a core.
-	var before bench.Usage
-	busy, looked := time.Now(), time.Now()
-	err := processes[0].Await(ctx, func() error {
-		if time.Since(looked) > 200*time.Millisecond {
-			now, err := bench.Used(processes...)
-			if err != nil {
-				return err
-			}
-			if (now.CPU - before.CPU).Seconds() > idleShare*time.Since(looked).Seconds() {
-				busy = time.Now()
-			}
-			before, looked = now, time.Now()
-		}
-		if looked.Sub(busy) < silence {
-			return errors.New("it is still working")
-		}
-		return nil
-	})
-	return busy, err
 }
 
 // jaegerTraces is an answer of Jaeger's query API.

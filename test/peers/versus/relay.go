@@ -50,7 +50,7 @@ func (l *lab) relayOurs(ctx context.Context, load *bench.Load, byOTLP bool, rate
 		return r, err
 	}
 	defer out.Close()
-	s, err := bench.StartService(ctx, bench.Options{Bin: l.bin, SampleRate: load.SampleRate, Store: "none", Export: out})
+	s, err := bench.StartService(ctx, bench.Options{Bin: l.bin, SampleRate: load.SampleRate, Store: "none", Export: out, UntilIdle: true})
 	if err != nil {
 		return r, err
 	}
@@ -93,14 +93,14 @@ func (l *lab) relayTheirs(ctx context.Context, load *bench.Load, s settings, rat
 			return err
 		}
 		sent = time.Now()
-		_, err := awaitIdle(ctx, collector.Process)
+		_, err := bench.AwaitIdle(ctx, collector.Process)
 		return err
 	}, collector.Process)
 	// It is not charged for the time in which it only waits to decide.
 	r.Wall = max(sent.Sub(start), out.Latest().Sub(start)-2*rootWait)
 	if err == nil && load.To > 0 {
 		if err = send.All(ctx, load.Rest, 0); err == nil {
-			_, err = awaitIdle(ctx, collector.Process)
+			_, err = bench.AwaitIdle(ctx, collector.Process)
 		}
 	}
 	r.p99 = watch.p99(out, load.Truths)

@@ -117,6 +117,7 @@ func printTargets(out io.Writer, lines []line) {
 - A ratio above 1 is in Spanloom's favour. Its figures include its NATS server, which puts every event on disk.
 - Rows 1 and 2 count the agent, with the OpenTelemetry SDK, the Collector with redaction, and Jaeger on Badger. Rows 3, 4, 7, 8 and 10
   leave out the senders; in 3 and 4 that is where Spanloom's events are encoded and compressed. Both sides export tool arguments.
+- CPU and memory are counted until a server has been idle for 2.5 s, on both sides; in row 9, on neither.
 - Half load is half the rate of the slower side, for both. Two seconds in which the Collector only waits to decide are left out of its rates.
 - The peers run with GOGC=400, but for row 7, where Go's default serves the Collector better.
 - Row 9 charges Spanloom's store with what the service uses beyond a run without one, and Jaeger with its whole process. Jaeger's search

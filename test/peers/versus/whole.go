@@ -37,8 +37,12 @@ func (l *lab) pathOurs(ctx context.Context, shape bench.Shape) (path, error) {
 	}
 	defer s.Close()
 	p, err := measurePath(ctx, job{Address: s.NATS, Shape: shape}, func() (time.Time, error) {
-		err := s.AwaitClosed(ctx, shape.Turns)
-		return time.Now(), err
+		if err := s.AwaitClosed(ctx, shape.Turns); err != nil {
+			return time.Time{}, err
+		}
+		done := time.Now()
+		_, err := bench.AwaitIdle(ctx, s.Process) // As the peers are.
+		return done, err
 	}, s.Process)
 	if err != nil {
 		return p, err
@@ -59,7 +63,7 @@ func (l *lab) pathTheirs(ctx context.Context, shape bench.Shape) (path, error) {
 	defer collector.Close()
 	p, err := measurePath(ctx, job{OTel: true, Address: collector.In, Shape: shape}, func() (time.Time, error) {
 		sent := time.Now()
-		busy, err := awaitIdle(ctx, collector.Process, jaeger.Process)
+		busy, err := bench.AwaitIdle(ctx, collector.Process, jaeger.Process)
 		return sent.Add(max(busy.Sub(sent)-2*rootWait, 0)), err
 	}, collector.Process, jaeger.Process)
 	if err != nil {
