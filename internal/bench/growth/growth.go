@@ -18,9 +18,6 @@ const (
 	MostForLookUp = 2
 )
 
-// ErrLeftOut is what one of Suite.Databases returns to be passed over, as when it is not installed.
-var ErrLeftOut = errors.New("left out")
-
 // Figure is the cost of one thing at both sizes: of the service, and of any command, agent or database that takes part.
 type Figure struct {
 	Name         string // In full.
@@ -47,20 +44,7 @@ type Suite struct {
 	Turns int // The smaller size: of turns, or of spans in one trace.
 	// Only is a regular expression for the names of experiments, which are
 	// in/WAY/INPUT, out/SINK/INPUT and commands/INPUT.
-	Only       string
-	Recordings string // A folder of hooks-* and otlp-* files. Without it, they are left out.
-	// Databases start the servers of stores, by name.
-	Databases map[string]func() (Database, error)
-}
-
-// All times every way in, every sink and every command.
-func (s Suite) All(ctx context.Context, report func(Figure)) error {
-	return s.run(ctx, report, slices.Concat(ways(), s.sinks(), commands(), s.recordings()))
-}
-
-// Data times only the commands, as the traces, the turns of one session and the spans of one trace grow.
-func (s Suite) Data(ctx context.Context, report func(Figure)) error {
-	return s.run(ctx, report, commands())
+	Only string
 }
 
 // experiment is run on a new service at each size.
@@ -70,31 +54,34 @@ type experiment struct {
 	run   func(*trial)
 }
 
-// run goes on after an experiment that fails, so that the rest of a long run is not lost.
-func (s Suite) run(ctx context.Context, report func(Figure), experiments []experiment) (failures error) {
+// Run times every way in, every sink and every command. It goes on after an experiment that fails, so that the rest of a long run is not lost.
+func (s Suite) Run(ctx context.Context) (r Report, failures error) {
+	r = Report{Turns: s.Turns, LeftOut: map[string]bool{}}
 	only, err := regexp.Compile(s.Only)
 	if err != nil {
-		return err
+		return r, err
 	}
+	experiments := slices.Concat(ways(), sinks(), commands(), s.recordings())
 	experiments = slices.DeleteFunc(experiments, func(e experiment) bool { return !only.MatchString(e.name + "/" + e.input.name) })
 	if len(experiments) == 0 {
-		return fmt.Errorf("no experiment matches %q: try in/, out/, commands/, or a part of a name such as in/JSON/wide trace", s.Only)
+		return r, fmt.Errorf("no experiment matches %q: try in/, out/, commands/, or a part of a name such as in/JSON/wide trace", s.Only)
 	}
 	for _, e := range experiments {
-		if err := s.compare(ctx, e, report); ctx.Err() != nil {
-			return ctx.Err()
+		if err := s.compare(ctx, e, &r); ctx.Err() != nil {
+			return r, ctx.Err()
 		} else if err != nil {
 			failures = errors.Join(failures, fmt.Errorf("%s/%s: %w", e.name, e.input.name, err))
 		}
 	}
-	return failures
+	return r, failures
 }
 
-func (s Suite) compare(ctx context.Context, e experiment, report func(Figure)) error {
+func (s Suite) compare(ctx context.Context, e experiment, r *Report) error {
 	var sizes [2][]Figure
 	for i, size := range []int{s.Turns, 10 * s.Turns} {
 		t := &trial{bin: s.Bin, input: e.input, shape: bench.Burst(s.Seed, size)}
-		if err := t.run(ctx, e.run); errors.Is(err, ErrLeftOut) {
+		if err := t.run(ctx, e.run); t.leftOut {
+			r.LeftOut[err.Error()] = true
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("at %d: %w", size, err)
@@ -103,7 +90,7 @@ func (s Suite) compare(ctx context.Context, e experiment, report func(Figure)) e
 	}
 	for i, f := range sizes[0] {
 		f.Name, f.Input, f.Large = e.input.name+", "+f.Name, e.input.name, sizes[1][i].Small
-		report(f)
+		r.Figures = append(r.Figures, f)
 	}
 	return nil
 }

@@ -15,21 +15,22 @@ var recordedID = regexp.MustCompile(`("(?:traceId|session_id|prompt_id|turn_id)"
 
 // recordings are files from real agents. They grow by copies under other ids, one for every 500 of the size.
 func (s Suite) recordings() []experiment {
-	if s.Recordings == "" {
-		return nil
-	}
+	dir := os.Getenv("SPANLOOM_RECORDINGS")
 	return []experiment{{"commands", input{name: "recordings", grows: everything}, func(t *trial) {
+		if t.leftOut = dir == ""; t.leftOut {
+			t.err = errors.New("recordings, since SPANLOOM_RECORDINGS names no folder of hooks-* and otlp-* files")
+		}
 		if !t.start(bench.Options{}) {
 			return
 		}
 		// The first copy tells what each must come to.
 		copies := t.shape.Turns / s.Turns * max(s.Turns/500, 1)
 		t.do(func() error {
-			_, err := t.expect("", t.Program(t.ctx, "traces", "import", t.copyRecordings(s.Recordings, 0, 1)))
+			_, err := t.expect("", t.Program(t.ctx, "traces", "import", t.copyRecordings(dir, 0, 1)))
 			return err
 		})
 		spans := t.sum(spanCount)
-		t.command(Figure{What: "In by import"}, 1, "", "traces import FILE", t.copyRecordings(s.Recordings, 1, copies+1))
+		t.command(Figure{What: "In by import"}, 1, "", "traces import FILE", t.copyRecordings(dir, 1, copies+1))
 		t.expectSum("spans", spans*(copies+1), spanCount)
 
 		t.ask(aPage, "trace_id", "traces ls --json")

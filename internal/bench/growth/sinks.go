@@ -7,39 +7,29 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
-	"time"
 
 	"github.com/spanloom/spanloom/internal/bench"
 	"github.com/spanloom/spanloom/internal/otlpwire"
+	"github.com/spanloom/spanloom/internal/testkit/servers"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/trace"
 )
 
-// Database is the running server of a store.
-type Database interface {
-	NewDatabase(context.Context) (url string, err error)
-	CPU() (time.Duration, error)
-	Close() error
-}
-
 // sinks time frames from the log to each sink alone, and look-ups in each store.
-func (s Suite) sinks() (list []experiment) {
+func sinks() (list []experiment) {
 	add := func(name string, inputs []input, run func(t *trial, name string)) {
 		for _, in := range inputs {
 			list = append(list, experiment{"out/" + name, in, func(t *trial) { run(t, name) }})
 		}
 	}
 	add("SQLite", inputs, func(t *trial, name string) { toStore(t, name, "") })
-	for _, name := range slices.Sorted(maps.Keys(s.Databases)) {
-		add(name, inputs, func(t *trial, name string) { toStore(t, name, t.startDatabase(s.Databases[name])) })
-	}
+	add("PostgreSQL", inputs, func(t *trial, name string) { toStore(t, name, t.startDatabase(servers.Postgres)) })
+	add("MongoDB", inputs, func(t *trial, name string) { toStore(t, name, t.startDatabase(servers.Mongo)) })
 	add("memory", inputs, func(t *trial, name string) { toStore(t, name, "memory:") })
 	sessionless := []input{manySessions, wideTrace, deepTrace} // To an exporter, a session is one more attribute.
 	add("JSON Lines", sessionless, toFile)
@@ -50,8 +40,9 @@ func (s Suite) sinks() (list []experiment) {
 	return list
 }
 
-func (t *trial) startDatabase(start func() (Database, error)) (url string) {
+func (t *trial) startDatabase(start func() (*servers.Server, error)) (url string) {
 	t.database, t.err = start()
+	t.leftOut = t.err != nil
 	t.do(func() (err error) {
 		url, err = t.database.NewDatabase(t.ctx)
 		return err

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spanloom/spanloom/internal/bench"
+	"github.com/spanloom/spanloom/internal/testkit/servers"
 	"github.com/spanloom/spanloom/pkg/events"
 	"github.com/spanloom/spanloom/pkg/trace"
 )
@@ -21,10 +22,11 @@ type trial struct {
 	ctx      context.Context // What the trial starts ends with it.
 	bin      string
 	input    input
-	shape    bench.Shape // Its Turns is the size.
-	database Database    // If the store has a server.
-	figures  []Figure    // With only Small set.
+	shape    bench.Shape     // Its Turns is the size.
+	database *servers.Server // If the store has a server.
+	figures  []Figure        // With only Small set.
 	err      error
+	leftOut  bool // What it needs is not on this machine, as err says.
 }
 
 func (t *trial) run(ctx context.Context, experiment func(*trial)) error {

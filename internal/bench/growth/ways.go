@@ -36,7 +36,7 @@ func ways() (list []experiment) {
 	add("llm.Call", byDecorator, wideTrace)
 	add("JSON", posted(bench.JSON, "/v1/events", "application/json"), inputs...)
 	add("OTLP over HTTP", posted(bench.OTLP, otlpwire.HTTPPath, otlpwire.ContentType), inputs...)
-	add("OTLP over gRPC", byGRPC, manySessions, wideTrace, deepTrace)
+	add("OTLP over gRPC", byGRPC, inputs...)
 	add("hooks", byHooks, manySessions, oneSession, wideTrace)
 	add("import", byImport, inputs...)
 	return list

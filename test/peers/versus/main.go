@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/spanloom/spanloom/internal/bench"
+	"github.com/spanloom/spanloom/internal/bench/growth"
 )
 
 const allRows = "1,2,3,4,5,6,7,8,9,10,11,12,faults"
@@ -33,6 +34,7 @@ type lab struct {
 	turns, runs int
 	rows        []string
 	lines       []line
+	grown       growth.Report
 }
 
 func main() {
@@ -77,6 +79,10 @@ func run(ctx context.Context) error {
 	if len(l.lines) > 0 {
 		printTargets(l.out, l.lines)
 	}
+	if len(l.grown.Figures) > 0 {
+		fmt.Fprintln(l.out)
+		l.grown.Print(l.out)
+	}
 	if *chartFile != "" {
 		err = errors.Join(err, os.WriteFile(*chartFile, []byte(chart(l.lines)), 0o644))
 	}
@@ -107,7 +113,8 @@ func (l *lab) targets(ctx context.Context) (failures error) {
 		{[]int{9}, func() error { return l.store(ctx) }},
 		{[]int{10}, func() error { return l.otlpToOTLP(ctx, longBurst, 1) }},
 		{[]int{10}, func() error { return l.otlpToOTLP(ctx, longFleet, 0) }},
-		{[]int{11}, func() error { return l.rebuild(ctx, fleet) }},
+		{[]int{11}, func() error { return l.rebuild(ctx, longBurst) }},
+		{[]int{11}, func() error { return l.rebuild(ctx, longFleet) }},
 		{[]int{12}, func() error { return l.growth(ctx) }},
 	} {
 		if ctx.Err() != nil || !slices.ContainsFunc(trial.rows, func(row int) bool { return slices.Contains(l.rows, strconv.Itoa(row)) }) {

@@ -21,28 +21,29 @@ func (l *lab) rebuild(ctx context.Context, shape bench.Shape) error {
 		got.ours, got.theirs = append(got.ours, rebuilt), append(got.theirs, live)
 	}
 	rates := got.median(bench.Cost.Rate)
-	l.add(line{row: 11, measure: "Rebuild from the log, against our live rate", unit: "µs a span", pair: pair{1e6 / rates.ours, 1e6 / rates.theirs}, rates: rates, times: 2})
+	l.add(line{row: 11, measure: "Rebuild from the log, against our live rate, " + shape.Name, unit: "µs a span", pair: pair{1e6 / rates.ours, 1e6 / rates.theirs}, rates: rates, times: 2})
 	return nil
 }
 
-// growth is row 12: the worst of each kind.
-func (l *lab) growth(ctx context.Context) error {
+// growth is row 12: the worst of each kind, over every way in, sink and command.
+func (l *lab) growth(ctx context.Context) (err error) {
 	var work, memory, lookUp line
 	worsen := func(worst *line, what string, g growth.Figure, ratio, most float64) {
 		if ratio > worst.ours {
 			*worst = line{row: 12, measure: what + ": " + g.Name, unit: "at 10x", pair: pair{ours: ratio}, most: &most}
 		}
 	}
-	err := growth.Suite{Bin: l.bin, Seed: l.seed, Turns: max(l.turns/20, 200)}.Data(ctx, func(g growth.Figure) {
-		if g.LookUp {
+	l.grown, err = growth.Suite{Bin: l.bin, Seed: l.seed, Turns: max(l.turns/20, 200)}.Run(ctx)
+	if err != nil {
+		return err
+	}
+	for _, g := range l.grown.Figures {
+		if worsen(&memory, "Worst memory", g, g.Memory(), growth.Most); g.LookUp {
 			worsen(&lookUp, "Worst look-up", g, g.Time(), growth.MostForLookUp)
 		} else {
 			worsen(&work, "Worst CPU", g, g.Time(), growth.Most)
-			worsen(&memory, "Worst memory", g, g.Memory(), growth.Most)
 		}
-	})
-	if err == nil {
-		l.lines = append(l.lines, work, memory, lookUp)
 	}
-	return err
+	l.lines = append(l.lines, work, memory, lookUp)
+	return nil
 }

@@ -120,8 +120,9 @@ func printTargets(out io.Writer, lines []line) {
 - CPU and memory are counted until a server has been idle for 2.5 s, on both sides; in row 9, on neither.
 - Half load is half the rate of the slower side, for both. Two seconds in which the Collector only waits to decide are left out of its rates.
 - The peers run with GOGC=400, but for row 7, where Go's default serves the Collector better.
+- Row 7's 100,000 turns lack only their last event. The million have begun 7 of their 17 spans, and are not finished here.
 - Row 9 charges Spanloom's store with what the service uses beyond a run without one, and Jaeger with its whole process. Jaeger's search
   returns whole traces in which that tool failed; Spanloom's, summaries of error traces that called it, and each trace takes another request.
-- Row 11 has no peer, and is set against Spanloom's own live rate.
+- Row 11 has no peer, and is set against Spanloom's own live rate, by the clock.
 `)
 }
