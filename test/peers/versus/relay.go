@@ -107,25 +107,31 @@ func (l *lab) relayTheirs(ctx context.Context, load *bench.Load, s settings, rat
 	return r, errors.Join(err, out.Check(load.Truths, load.SampleRate))
 }
 
+// fullAndHalf adds a line at saturation, and one with no target at half the slower side's rate, whose runs it returns.
+func (l *lab) fullAndHalf(full line, at func(rate float64) (runs[relayed], error)) (runs[relayed], error) {
+	got, err := at(0)
+	if err != nil {
+		return got, err
+	}
+	full.unit, full.pair, full.rates = cpuUnit, got.median(relayed.Micros), got.median(relayed.Rate)
+	l.add(full)
+	if got, err = at(min(full.rates.ours, full.rates.theirs) / 2); err == nil {
+		l.add(line{row: full.row, measure: full.measure + ", half load", unit: cpuUnit, pair: got.median(relayed.Micros), rates: got.median(relayed.Rate)})
+	}
+	return got, err
+}
+
 // relay is rows 3, 4 and 8.
 func (l *lab) relay(ctx context.Context, row int, shape bench.Shape, target float64) error {
 	native, otlp := shape.Prepare(bench.Native), shape.Prepare(bench.OTLP)
-	at := func(rate float64) (runs[relayed], error) {
+	half, err := l.fullAndHalf(line{row: row, measure: "Bus, assembler and OTLP export, " + shape.Name, times: target}, func(rate float64) (runs[relayed], error) {
 		return alternate(ctx, l.runs,
 			func(ctx context.Context) (relayed, error) { return l.relayOurs(ctx, native, false, rate) },
 			func(ctx context.Context) (relayed, error) { return l.relayTheirs(ctx, otlp, settings{}, rate) })
-	}
-	full, err := at(0)
+	})
 	if err != nil {
 		return err
 	}
-	name, rates := "Bus, assembler and OTLP export, "+shape.Name, full.median(relayed.Rate)
-	l.add(line{row: row, measure: name, unit: cpuUnit, pair: full.median(relayed.Micros), rates: rates, times: target})
-	half, err := at(min(rates.ours, rates.theirs) / 2)
-	if err != nil {
-		return err
-	}
-	l.add(line{row: row, measure: name + ", half load", unit: cpuUnit, pair: half.median(relayed.Micros), rates: half.median(relayed.Rate)})
 	l.add(line{row: 8, measure: "End of turn to exporter, p99, " + shape.Name + ", half load", unit: "ms", pair: half.median(relayed.p99Millis), times: 8})
 	return nil
 }
@@ -149,17 +155,14 @@ func (l *lab) trickle(ctx context.Context) error {
 // otlpToOTLP is row 10.
 func (l *lab) otlpToOTLP(ctx context.Context, shape bench.Shape, target float64) error {
 	load := shape.Prepare(bench.OTLP)
-	got, err := alternate(ctx, l.runs,
-		func(ctx context.Context) (relayed, error) { return l.relayOurs(ctx, load, true, 0) },
-		func(ctx context.Context) (relayed, error) { return l.relayTheirs(ctx, load, settings{Redact: true}, 0) })
-	if err != nil {
-		return err
-	}
-	l.add(line{
-		row: 10, measure: "OTLP in and out, masked, " + shape.Name, unit: cpuUnit,
-		pair: got.median(relayed.Micros), rates: got.median(relayed.Rate), times: target,
+	_, err := l.fullAndHalf(line{row: 10, measure: "OTLP in and out, masked, " + shape.Name, times: target}, func(rate float64) (runs[relayed], error) {
+		return alternate(ctx, l.runs,
+			func(ctx context.Context) (relayed, error) { return l.relayOurs(ctx, load, true, rate) },
+			func(ctx context.Context) (relayed, error) {
+				return l.relayTheirs(ctx, load, settings{Redact: true}, rate)
+			})
 	})
-	return nil
+	return err
 }
 
 // memory is row 7.
