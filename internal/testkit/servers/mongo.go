@@ -27,7 +27,8 @@ func Mongo() (*Server, error) {
 	return launch("mongodb://", func(s *Server) error {
 		s.quit = os.Kill
 		s.command = func() *exec.Cmd {
-			return exec.Command(path, "--dbpath", s.dir, "--bind_ip", "127.0.0.1", "--port", s.port, "--nounixsocket")
+			return exec.Command(path, "--dbpath", s.dir, "--bind_ip", "127.0.0.1", "--port", s.port, "--nounixsocket",
+				"--setParameter", "enableTestCommands=1")
 		}
 		s.prepare = func(ctx context.Context, database string) error {
 			client, err := mongo.Connect(options.Client().ApplyURI(s.url(database)))

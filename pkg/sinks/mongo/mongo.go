@@ -88,21 +88,35 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	} else if err != nil { // The parser's error may quote the URL.
 		return nil, errBadURL
 	}
-	// Whatever the URL says, a write must be durable, and what it merges with must be current.
-	client, err := mongo.Connect(options.Client().SetServerSelectionTimeout(5 * time.Second).ApplyURI(url).
-		SetWriteConcern(&writeconcern.WriteConcern{W: "majority", Journal: new(true)}).SetReadPreference(readpref.Primary()))
+	// Whatever the URL says, what a write merges with must be current.
+	client, err := mongo.Connect(options.Client().SetServerSelectionTimeout(5 * time.Second).ApplyURI(url).SetReadPreference(readpref.Primary()))
 	if err != nil {
 		return nil, errBadURL
 	}
-	db := client.Database(cmp.Or(parsed.Database, DefaultDatabase))
-	s := &Store{
-		client: client, meta: db.Collection("spanloom_store"),
-		turns: db.Collection("spanloom_turns"), chunks: db.Collection("spanloom_chunks"), erased: db.Collection("spanloom_erased"),
-	}
-	if err := s.migrate(ctx); err != nil {
+	s := &Store{client: client}
+	if err := s.use(ctx, cmp.Or(parsed.Database, DefaultDatabase)); err != nil {
 		return nil, errors.Join(fmt.Errorf("open MongoDB store: %w", err), s.Close())
 	}
 	return s, nil
+}
+
+// use picks the database, in which every write is durable whatever the URL says.
+func (s *Store) use(ctx context.Context, database string) error {
+	var hello struct {
+		ReplicaSet string `bson:"setName"`
+		Router     string `bson:"msg"`
+	}
+	if err := s.client.Database(database).RunCommand(ctx, bson.M{"hello": 1}).Decode(&hello); err != nil {
+		return err
+	}
+	durable := &writeconcern.WriteConcern{W: writeconcern.WCMajority, Journal: new(true)}
+	if hello.ReplicaSet == "" && hello.Router == "" {
+		durable.W = 1 // Asked for a majority, a standalone server answers before its journal is on disk.
+	}
+	db := s.client.Database(database, options.Database().SetWriteConcern(durable))
+	s.meta, s.turns = db.Collection("spanloom_store"), db.Collection("spanloom_turns")
+	s.chunks, s.erased = db.Collection("spanloom_chunks"), db.Collection("spanloom_erased")
+	return s.migrate(ctx)
 }
 
 func (s *Store) migrate(ctx context.Context) error {

@@ -3,6 +3,7 @@
 package mongo
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -29,6 +30,7 @@ func TestServicesMongo(t *testing.T) {
 		"TurnsOverTheDocumentLimitSurviveRaces": turnsOverTheDocumentLimitSurviveRaces,
 		"RetentionSweepsOnlyOrphanedChunks":     retentionSweepsOnlyOrphanedChunks,
 		"ADumpOfANewStoreHasEveryCollection":    aDumpOfANewStoreHasEveryCollection,
+		"AWriteWaitsForTheJournal":              aWriteWaitsForTheJournal,
 		"NewerSchemaIsRefused":                  newerSchemaIsRefused,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -48,6 +50,20 @@ func expectVersionsInChunks(t *testing.T, s *Store, want int) {
 	testkit.Must(t, s.chunks.Distinct(t.Context(), "version", bson.M{}).Decode(&versions))
 	if len(versions) != want {
 		t.Errorf("chunks of %d versions are stored, want %d", len(versions), want)
+	}
+}
+
+func aWriteWaitsForTheJournal(t *testing.T, s *Store, _ string) {
+	holdJournal := func(mode string) {
+		command := bson.D{{Key: "configureFailPoint", Value: "pauseJournalFlusherBeforeFlush"}, {Key: "mode", Value: mode}}
+		testkit.Must(t, s.client.Database("admin").RunCommand(t.Context(), command).Err())
+	}
+	holdJournal("alwaysOn")
+	defer holdJournal("off")
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	if err := s.Write(ctx, []trace.Result{sinktest.Giant(3)}); err == nil {
+		t.Error("a write was acknowledged while nothing could reach the disk")
 	}
 }
 
