@@ -62,6 +62,10 @@ func (a *Assembler) review(t *turn) {
 	b := &a.builder
 	defer b.reset()
 	b.gather(&a.router, t, t.log.Last)
+	// Only their bodies tell whether events that look alike are repeats, and so whether the trace is done.
+	if t.bare > 0 && slices.ContainsFunc(b.items, func(it item) bool { return it.print != nil }) && a.recallBodies(t) {
+		return
+	}
 	done := b.build(false)
 	short := b.trace.Flags.Has(trace.CountMismatch)
 	early := t.counted && !silent && (short || t.prior.revision == 0 && !t.started)
@@ -70,20 +74,22 @@ func (a *Assembler) review(t *turn) {
 		t.changed, t.counted = early, false
 		a.arm(t)
 	case (short || !done) && a.recall(t, true):
-	case t.bare > 0 && a.recallBodies(t):
+	case t.bare > 0 && a.needsBodies(t) && a.recallBodies(t):
 	default:
 		a.close(t)
 	}
 }
 
-// recallBodies makes t wait for its bodies if the trace that has been built cannot do without them, and reports whether it does wait.
-func (a *Assembler) recallBodies(t *turn) bool {
+// needsBodies reports whether the result of the trace that has been built depends on its events' bodies.
+func (a *Assembler) needsBodies(t *turn) bool {
 	b := &a.builder
-	compared := slices.ContainsFunc(b.items, func(it item) bool { return it.print != nil })
-	needed := compared || t.prior.revision > 0 || b.keep != "" || a.config.AllSpans
-	if kept := a.config.Sampler.Judge(&b.trace, func() { needed = true }).Kept; !kept && !needed {
-		return false
-	}
+	needed := t.prior.revision > 0 || b.keep != "" || a.config.AllSpans
+	kept := a.config.Sampler.Judge(&b.trace, func() { needed = true }).Kept
+	return kept || needed
+}
+
+// recallBodies makes t wait for the bodies that it has let go of, and reports whether there are any.
+func (a *Assembler) recallBodies(t *turn) bool {
 	a.shedBare(t)
 	return a.recall(t, false)
 }

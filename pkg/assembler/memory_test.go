@@ -2,6 +2,7 @@ package assembler_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -34,6 +35,24 @@ func TestShortOfMemoryOnlyKeptTurnsAreReadAgain(t *testing.T) {
 	}
 	if p.log.Reads == 0 || p.log.Reads >= kept*workload.Sends {
 		t.Errorf("%d frames were read again for %d kept turns", p.log.Reads, kept)
+	}
+}
+
+func TestARepeatOfWhatHasLostItsBodyDoesNotHoldATurnOpen(t *testing.T) {
+	p, turns := newPipeline(t, assembler.Config{Memory: roomForHeads, Sampler: atRate(t, 0)}), wordyTurns()
+	event := func(second int, kind events.Kind) events.Event {
+		at := events.At(memlog.Epoch.Add(time.Duration(second) * time.Second))
+		return events.Event{Session: "s", Head: events.Head{Kind: kind, Time: at, Trace: events.ParseTraceID("t"), Name: "ls", Source: &events.Source{}}}
+	}
+	call := event(2, events.PreTool) // With no id, only its body tells it from another.
+	call.Inputs = `{"path":"/"}`
+	p.publish(event(1, events.OnStart), call)
+	p.wait(time.Second)
+	interleave(p, turns, func() {})
+	p.publish(call, event(3, events.PostTool), event(4, events.OnStop))
+	p.wait(10 * time.Second)
+	if got := p.store[call.Trace]; got.SpanCount != 2 || got.Status != events.OK {
+		t.Errorf("%d turns are open, and the store has %+v", p.asm.OpenCount(), got.Summary)
 	}
 }
 

@@ -1,6 +1,7 @@
 package assembler_test
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"slices"
 	"testing"
@@ -162,13 +163,36 @@ func TestASnapshotAnywhereChangesNothing(t *testing.T) {
 		if config.Window != 0 {
 			return
 		}
-		byTrace := cmpopts.SortSlices(func(a, b trace.Result) bool {
-			return a.ID.String() < b.ID.String() || a.ID == b.ID && a.Log.Last < b.Log.Last
-		})
-		if diff := cmp.Diff(steady.results, restless.results, byTrace); diff != "" {
+		if diff := cmp.Diff(steady.results, restless.results, cmpopts.SortSlices(byTraceAndPlace)); diff != "" {
 			t.Fatal(diff)
 		}
 	})
+}
+
+func TestShortMemoryChangesNothing(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		list := drawTurns(t)
+		for i := range list {
+			list[i].Inputs = events.Quote(fmt.Sprintf("%x", sha256.Sum256([]byte{byte(i)}))) // Which does not compress.
+			if rapid.IntRange(0, 3).Draw(t, "stamped") == 0 {
+				list[i].Marks |= events.Stamped
+			}
+		}
+		config, deliver := drawDelivery(t, list)
+		config.Sampler, config.Window = atRate(t, 0), 0
+		roomy := newPipeline(t, config)
+		config.Memory = rapid.IntRange(12_000, 20_000).Draw(t, "memory") // Enough that no turn closes early.
+		short := newPipeline(t, config)
+		deliver(roomy)
+		deliver(short)
+		if diff := cmp.Diff(roomy.results, short.results, cmpopts.SortSlices(byTraceAndPlace)); diff != "" {
+			t.Fatal(diff)
+		}
+	})
+}
+
+func byTraceAndPlace(a, b trace.Result) bool {
+	return a.ID.String() < b.ID.String() || a.ID == b.ID && a.Log.Last < b.Log.Last
 }
 
 func TestEveryTraceIsOneTreeWithEveryFailure(t *testing.T) {
