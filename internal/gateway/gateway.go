@@ -36,6 +36,7 @@ type Config struct {
 type Gateway struct {
 	config    Config
 	budget    httpio.Budget
+	importing chan struct{} // Holds one for each import under way.
 	reader    aimon.Reader
 	lastStamp atomic.Int64
 	lastLog   atomic.Int64
@@ -45,7 +46,7 @@ type Gateway struct {
 func New(cfg Config) *Gateway {
 	cfg.Redactor, cfg.Risk = cmp.Or(cfg.Redactor, redact.Default()), cmp.Or(cfg.Risk, risk.Default())
 	cfg.Log = cmp.Or(cfg.Log, slog.New(slog.DiscardHandler))
-	return &Gateway{config: cfg, budget: httpio.Budget{Limit: cmp.Or(cfg.MaxInFlight, 256<<20)}}
+	return &Gateway{config: cfg, budget: httpio.Budget{Limit: cmp.Or(cfg.MaxInFlight, 256<<20)}, importing: make(chan struct{}, maxImports)}
 }
 
 // OTLP returns a receiver whose spans go through this gateway.

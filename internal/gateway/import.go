@@ -18,6 +18,8 @@ import (
 const (
 	importSilence  = 10 * time.Minute // How long an import's sender may say nothing.
 	importPatience = 30 * time.Second // How long an import waits for a log that is full or away.
+	// An import is never refused for want of memory, so only this many run at once.
+	maxImports = 2
 )
 
 // postImport reads files of any length as they arrive: the parts of a form, or else the body as one.
@@ -25,6 +27,14 @@ func (g *Gateway) postImport(w http.ResponseWriter, r *http.Request) {
 	// The server's own deadlines are for requests of bounded size.
 	deadlines := http.NewResponseController(w)
 	_ = deadlines.SetWriteDeadline(time.Time{})
+	_ = deadlines.SetReadDeadline(time.Time{})
+	select {
+	case g.importing <- struct{}{}:
+		defer func() { <-g.importing }()
+	case <-r.Context().Done():
+		retryLater(w, errors.New("other imports were under way"))
+		return
+	}
 	upload := &upload{ReadCloser: r.Body, deadlines: deadlines, share: httpio.Share{Budget: &g.budget}}
 	defer upload.share.Release()
 	r = r.WithContext(r.Context())
