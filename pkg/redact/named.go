@@ -27,7 +27,7 @@ func findAssignment(r *Redactor, s string, at int) finding {
 		level = max(level, secret)
 	}
 	label := ""
-	if name == "value" || name == "Value" {
+	if isValueName(name) {
 		label = labelOf(s[:nameStart])
 		level = max(level, r.secrecyOf(label))
 	}
@@ -85,6 +85,9 @@ func findFlag(r *Redactor, s string, at int) finding {
 		return finding{}
 	}
 	level := r.flagSecrecy(s[at:end])
+	if isValueName(s[at:end]) {
+		level = max(level, r.secrecyOf(labelOf(s[:at])))
+	}
 	if level == public {
 		return finding{}
 	}

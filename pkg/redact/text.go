@@ -41,6 +41,7 @@ func init() {
 	on(findUserFlag, " ", "-", "u", " ")
 	on(findPasswordFlag, " ", "-", "p")
 	on(findSQLPassword, "dDyY", " ", "'")
+	on(findAfterKeyword, "Nr", "Vd", " ")
 	on(findElement, lowers+strings.ToUpper(lowers), ">")
 	on(findBearer, anyCase("rer ")...)
 	on(findEmail, "@")

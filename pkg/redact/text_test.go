@@ -41,6 +41,9 @@ var secrets = []string{
 	" - name: DB_PASSWORD # main\n-  value: «old1»\n+  value: «new»", "7\t- name: DB_PASSWORD\n8\t  value: «swordfish»",
 	"Name: /app/secret\nType: SecureString\nValue: «abc»", "[{name: DB_PASSWORD, value: «abc»}, {value: 1}]", `<add key="ApiKey" value="«abc»"/>`,
 	"- name: DB_PASSWORD\n  value: >-\n    «one\n\n    two»\n- name: x", "password: |\n  «swordfish»\nhost: h",
+	"aws ssm put-parameter --name /app/db_password --type SecureString --value «swordfish»", "az keyvault secret set --name 'api-key' --value=«abc123»",
+	"ParameterKey=DBPassword,ParameterValue=«abc123» ParameterKey=Size,ParameterValue=10", "ENV API_TOKEN «abc123»\nENV HOME /root",
+	"machine h.example login ci password «swordfish»", "echo 'machine h.example\n  login ci\n  password «swordfish»' > .netrc",
 	"password: |2-\n   «abc»\nhost: h", "password: | # main\n  «abc»\nhost: h",
 	"db:\n  password: «hunter2 and more» # main\n  secret: «!!binary aGVsbG8=»\n  token: «&main abc»\n  api_key: «abc1», port: 1",
 	"PASSWORD=«Word(123)» x", "DB_PASSWORD=«my_word(a)»", "password: «word(abc)»", "password = «Word(123)»", "f(password=«Word(1)»)", "--password «Word()»",
@@ -62,6 +65,7 @@ var ordinary = []string{
 	"mysql -p db; mkdir -p a; find . -print; docker run --name mysql -p3306:3306 x",
 	"- name: DB_PASSWORD\n  valueFrom:\n    configMapKeyRef: {name: db}\n- name: MAX_TOKENS\n  value: 4096\n- name: TOKEN\n  value: $(OTHER)",
 	`token = next(tokens) secret=token_hex(32) token=getToken(user1) password=input("a") TOKEN=os.getenv("T") password: System.getenv(NAME)`,
+	"aws ssm put-parameter --name /app/region --value north", "ENV TOKEN\nRUN make", "The login and password are wrong",
 	"-----BEGIN CERTIFICATE-----", "안녕하세요 🙂 \\u0000",
 }
 
@@ -161,6 +165,7 @@ func TestRepeatedCuesTakeLinearTime(t *testing.T) {
 		"://a:b@/", "://a:b@c,", "token=$A,", "token=1", "tokens=1.", "token:a,", "token: a,", "token={},", "token=true,", "cookie:a=b; ", "@a.", "@a-", "a.@",
 		"<token>", "a>", "*", "*:", "mysql -p", " login -p ", "password '", "password ',", `token: a = "`,
 		"value:", "name: token\nvalue: a ", "key:token\nvalue: 1", "token: |\n ", "tokens_x: |\n 1", "token=a(1)", "token: | #", "\ntoken: a1 b",
+		"ENV ", "ord ", " password ", "--value ", "--name token --value 1 ",
 	} {
 		text := strings.Repeat(unit, 400_000/len(unit))
 		t.Run(unit, func(t *testing.T) {

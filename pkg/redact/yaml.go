@@ -1,14 +1,22 @@
 package redact
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // This file reads as much of YAML as it takes to find where a named secret lies.
 
 // reach bounds each look back or ahead, which keeps the search linear.
 const reach = 256
 
+// isValueName reports whether a name says nothing itself, and leaves that to a label before it.
+func isValueName(name string) bool {
+	return name == "value" || name == "Value" || name == "--value" || name == "ParameterValue"
+}
+
 // labelOf returns the name that the end of s gives to a "value" that follows, as in
-// Kubernetes' "name: DB_PASSWORD", or nothing. The name may be up to two lines back.
+// Kubernetes' "name: DB_PASSWORD" and a command's "--name DB_PASSWORD", or nothing. The name may be up to two lines back.
 func labelOf(s string) string {
 	const quoting = "\"'\\ \t"
 	s = s[max(len(s)-reach, 0):]
@@ -16,16 +24,19 @@ func labelOf(s string) string {
 		switch s[at] {
 		case '\n':
 			lines++
-		case ':', '=':
+		case ':', '=', ' ':
+			if s[at] == ' ' && !word.at(s, at-1) {
+				continue
+			}
 			before := strings.TrimRight(s[:at], quoting)
-			switch before[word.back(before, len(before)):] {
-			case "name", "key", "Name", "Key":
+			name := before[word.back(before, len(before)):]
+			switch {
+			case s[at] == ' ' && !strings.HasPrefix(name, "--"):
+			case slices.Contains([]string{"name", "key", "Name", "Key", "--name", "ParameterKey"}, name):
 				label := strings.TrimLeft(s[at+1:], quoting)
 				return label[:(word|dot|base64Mark).skip(label, 0)]
-			case "value", "Value":
-				if lines == 0 { // On a line of its own, it may be the old value in a diff.
-					return ""
-				}
+			case isValueName(name) && lines == 0: // On a line of its own, it may be the old value in a diff.
+				return ""
 			}
 		}
 	}
