@@ -124,7 +124,11 @@ func (s *Store) Find(ctx context.Context, q sinks.Query) (sinks.Page, error) {
 			return fill(ctx, tx, p, amongNewest, &sel, "ALL")
 		}
 		// It looks further back for as long as that fills the page at a good pace.
-		for rows, size := 1000, p.Missing(); !p.Rare && p.Missing() > 0; rows *= 8 {
+		rows, size := 1000, p.Missing()
+		if p.Rare { // A glance is enough to notice a session that is most of the traffic.
+			rows = min(rows, 2*size)
+		}
+		for ; p.Missing() > 0; rows *= 8 {
 			before := p.Missing()
 			if err := fill(ctx, tx, p, amongNewest, &sel, strconv.Itoa(rows)); err != nil {
 				return err
